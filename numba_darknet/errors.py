@@ -1,0 +1,43 @@
+"""Errors and warnings that are the input's fault: where, what, and the fix."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+
+class DarknetError(Exception):
+    """Base of every error that is the input's fault. Its text is the whole message."""
+
+
+class DarknetWarning(UserWarning):
+    """Something in the input is doubtful, and the work goes on."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """A file and line, or another origin of a value, such as a command-line flag."""
+
+    origin: Path | str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.origin}" if self.line is None else f"{self.origin}:{self.line}"
+
+    def error(self, cause: str, fix: str) -> DarknetError:
+        return DarknetError(f"{self}: {cause}\n{fix}")
+
+    def warn(self, message: str) -> None:
+        warn(f"{self}: {message}")
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, DarknetWarning, stacklevel=2)
+
+
+def raise_all(errors: list[DarknetError], shown: int = 20) -> None:
+    """Report several faults at once, so that they can be mended in one go."""
+    if errors:
+        lines = [str(error) for error in errors[:shown]]
+        if len(errors) > shown:
+            lines.append(f"... and {len(errors) - shown} more.")
+        raise DarknetError("\n".join(lines))
