@@ -1,0 +1,96 @@
+"""`nd map`: a detector's mean average precision."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+
+from numba_darknet.cli import options
+from numba_darknet.cli.output import (
+    plain_table,
+    prepare_json,
+    printable,
+    progress_bar,
+    results_console,
+    write_json,
+)
+
+if TYPE_CHECKING:
+    from numba_darknet.scoring.mean_ap import Evaluation
+
+
+def mean_average_precision(
+    data: options.DataArgument,
+    cfg: options.CfgArgument,
+    weights: options.WeightsArgument,
+    iou: Annotated[
+        float, options.fraction_option("--iou", help="The overlap that makes a detection right.")
+    ] = 0.5,
+    points: Annotated[
+        int,
+        typer.Option(
+            "--points", metavar="0|11|101", help="0: area under the curve; 11: VOC 2007; 101: COCO."
+        ),
+    ] = 0,
+    thresh: Annotated[
+        float,
+        options.fraction_option(
+            "--thresh", help="The confidence for precision, recall and counts."
+        ),
+    ] = 0.25,
+    letterbox: options.Letterbox = None,
+    json: options.Json = None,
+    device: options.Device = None,
+    cpu: options.Cpu = False,
+    gpu: options.Gpu = False,
+    threads: options.Threads = None,
+    precision: options.Precision = "fp32",
+    workspace_mb: options.WorkspaceMb = None,
+) -> None:
+    """Score a detector on the validation pictures of a .data file."""
+    from numba_darknet.validation import evaluate
+
+    computing = options.device_options(device, cpu, gpu, threads, precision, workspace_mb)
+    prepare_json(json, data, cfg, weights)
+    bar = progress_bar()
+    task = bar.add_task("Scoring")
+
+    def advance(done: int, total: int) -> None:
+        bar.update(task, completed=done, total=total)
+        bar.start()  # only now, as compiling has a progress line of its own
+
+    try:
+        result = evaluate(
+            data,
+            cfg,
+            weights,
+            iou=iou,
+            points=points,
+            thresh=thresh,
+            letterbox=letterbox,
+            _on_picture=advance,
+            **computing,
+        )
+    finally:
+        bar.stop()
+    write_json(asdict(result), json)
+    show_evaluation(result, results_console(json))
+
+
+def show_evaluation(result: "Evaluation", console: Console) -> None:
+    table = plain_table("class", "name", "AP", "truths", "TP", "FP")
+    for row in result.classes:
+        counts = map(str, (row.truths, row.tp, row.fp))
+        table.add_row(str(row.class_id), printable(row.name), f"{row.ap:.2%}", *counts)
+    console.print(table)
+    if absent := sum(not row.truths for row in result.classes):
+        console.print(f"Classes without a labelled box count as 0; there are {absent}.")
+    console.print(
+        f"Above confidence {result.thresh:g}: precision {result.precision:.2f}, "
+        f"recall {result.recall:.2f}, F1 {result.f1:.2f}, average IoU {result.average_iou:.2f} "
+        f"(TP {result.tp}, FP {result.fp}, FN {result.fn})"
+    )
+    console.print(
+        f"mAP@{result.iou:g} = {result.map:.2%} on {result.images} pictures", style="bold"
+    )

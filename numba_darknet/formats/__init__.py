@@ -1,0 +1,1 @@
+"""Darknet's files as plain records."""

@@ -1,0 +1,107 @@
+""".data files, which name a data set's lists, class names and backup folder."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from numba_darknet.errors import Place
+from numba_darknet.formats import limits
+from numba_darknet.formats.entries import Entry, add_entry
+from numba_darknet.formats.files import StrPath, find_file, locate, plain_path
+from numba_darknet.formats.names import number_names, read_names
+from numba_darknet.formats.text import Doubts, nearest, quote, read_lines
+
+_PATH_KEYS = ("train", "valid", "names", "labels", "difficult", "backup")
+_COUNT_KEYS = ("classes", "saveweights", "savelast", "top")
+# These steer only Darknet's `detector valid`.
+_KEYS = (*_PATH_KEYS, *_COUNT_KEYS, "eval", "results", "map")
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A key that is absent is None. A path may not exist: a command `require`s what it reads."""
+
+    path: Path
+    entries: dict[str, Entry]
+    classes: int | None
+    train: Path | None
+    valid: Path | None
+    names: Path | None
+    labels: Path | None
+    difficult: Path | None
+    backup: Path | None
+    saveweights: int | None
+    savelast: int | None
+    top: int | None
+
+    def place(self, key: str) -> Place:
+        return self.entries[key].place if key in self.entries else Place(self.path)
+
+    def require(self, key: str) -> Path:
+        """The existing file that `key` names."""
+        if getattr(self, key) is None:
+            raise self.place(key).error(f"{key} is not set.", f"Add a line like {key} = {key}.txt")
+        return find_file(_path_text(self.entries[key]), self.place(key), self.path.parent)
+
+    def class_names(self, classes: int, cfg: StrPath) -> list[str]:
+        """The names of the `classes` classes that `cfg` has; their numbers if none are given."""
+        if self.classes not in (None, classes):
+            raise self.place("classes").error(
+                f"classes={self.classes}, but {cfg} has classes={classes}.",
+                "Make them equal. In the cfg, change every head and the filters before it.",
+            )
+        return read_names(self.require("names"), classes) if self.names else number_names(classes)
+
+
+def read_data(path: StrPath) -> DataFile:
+    path = Path(path)
+    entries: dict[str, Entry] = {}
+    doubts = Doubts()
+    for number, text in read_lines(path, "a .data file", limits.DATA_BYTES, comments="#;"):
+        add_entry(entries, text, Place(path, number), doubts)
+    if not entries.keys() & set(_KEYS):
+        raise Place(path).error(
+            "this is not a .data file: it sets none of classes, train, valid and names.",
+            "Give a file with lines like train = train.txt; it comes before the cfg.",
+        )
+    doubts.report()
+    for key, entry in entries.items():
+        if key not in _KEYS:
+            hint = f" Did you mean {match}?" if (match := nearest(key, _KEYS)) else ""
+            entry.place.warn(f"the unknown key {quote(key)} is ignored.{hint}")
+
+    def path_of(key: str) -> Path | None:
+        text = _path_text(entries[key]) if key in entries else ""
+        return (locate(text, path.parent) or plain_path(text)) if text else None
+
+    def count_of(key: str) -> int | None:
+        count = entries[key].integer() if key in entries else None
+        if count is not None and count < 1:
+            raise entries[key].place.error(
+                f"{key}={count} is not positive.", "Set it to 1 or more."
+            )
+        return count
+
+    return DataFile(
+        path,
+        entries,
+        classes=count_of("classes"),
+        train=path_of("train"),
+        valid=path_of("valid"),
+        names=path_of("names"),
+        labels=path_of("labels"),
+        difficult=path_of("difficult"),
+        backup=path_of("backup"),
+        saveweights=count_of("saveweights"),
+        savelast=count_of("savelast"),
+        top=count_of("top"),
+    )
+
+
+def _path_text(entry: Entry) -> str:
+    """A path may hold # or ;, so a comment starts only after a space, and not in a real path."""
+    if quoted := re.fullmatch(r"""(".*?"|'.*?')\s*([#;].*)?""", entry.text):
+        return quoted[1]
+    if entry.text and locate(entry.text, Path(entry.place.origin).parent):
+        return entry.text
+    return re.split(r"(?:^|\s)[#;]", entry.text, maxsplit=1)[0].strip()

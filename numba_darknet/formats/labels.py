@@ -1,0 +1,152 @@
+"""Label files: a line `class x y w h` per object, relative to the picture."""
+
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numba_darknet.errors import DarknetError, Place, raise_all
+from numba_darknet.formats import limits
+from numba_darknet.formats.files import StrPath, exists
+from numba_darknet.formats.text import Doubts, quote, read_lines
+
+_PICTURE_FOLDERS = ("images", "JPEGImages")
+_COCO_FOLDERS = ("train2014", "val2014", "train2017", "val2017")
+_ROUNDING = 1e-4  # how far four decimals can push an edge out of the picture
+_CENTRE_SLACK = 0.1
+_LARGEST_SIDE = 1.5
+_FORMAT = "Write one object per line: class x_centre y_centre width height, like 0 0.5 0.5 0.2 0.1"
+
+Row = tuple[float, float, float, float, float]
+
+
+def label_path(picture: StrPath) -> Path:
+    """The label file beside the picture or in a mirrored labels/ folder; if none, the former."""
+    picture = Path(picture)
+    beside = picture.parent / f"{picture.stem}.txt"
+    parts = beside.absolute().parts
+    candidates = [beside]
+    for depth in reversed(range(len(parts) - 1)):
+        if parts[depth] in _PICTURE_FOLDERS:
+            mirrored = Path(*parts[:depth], "labels", *parts[depth + 1 :])
+            # Should both exist, Darknet prefers the mirror for VOC's and COCO's layouts.
+            preferred = parts[depth] == "JPEGImages" or parts[depth + 1] in _COCO_FOLDERS
+            candidates.insert(0 if preferred else len(candidates), mirrored)
+    return next((path for path in candidates if exists(path)), beside)
+
+
+def read_labels(path: StrPath, classes: int) -> NDArray[np.float32]:
+    """Rows of class, x, y, w, h."""
+    faults: list[DarknetError] = []
+    doubts = Doubts()
+    boxes = collect_labels(Path(path), classes, faults, doubts)
+    raise_all(faults)
+    doubts.report()
+    return boxes
+
+
+def collect_labels(
+    path: Path, classes: int, faults: list[DarknetError], doubts: Doubts
+) -> NDArray[np.float32]:
+    """The good rows; what is wrong with the others is added to `faults` and `doubts`."""
+    rows: list[Row] = []
+    try:
+        lines = read_lines(path, "a label file", limits.LABEL_BYTES, limits.LABEL_BOXES)
+    except DarknetError as error:
+        faults.append(error)
+        lines = []
+    for number, text in lines:
+        place = Place(path, number)
+        try:
+            row = _fit_into_picture(_parse_row(text, classes, place), place, doubts)
+        except DarknetError as error:
+            faults.append(error.with_traceback(None))
+        else:
+            if row:
+                rows.append(row)
+    return np.array(rows, dtype=np.float32).reshape(-1, 5)
+
+
+def _parse_row(text: str, classes: int, place: Place) -> Row:
+    fields = text.split()
+    if text[0] in "<{[":
+        raise place.error(
+            "this seems to be XML (Pascal VOC) or JSON, not a Darknet label.", _FORMAT
+        )
+    if "," in text or ";" in text:
+        if len(fields) == 5 and re.search(r"\d,\d", text):
+            raise place.error(f"{quote(text)} has decimal commas.", "Write 0.5, not 0,5.")
+        raise place.error(
+            f"{quote(text)} has commas or semicolons between its fields.",
+            "Separate them by spaces.",
+        )
+    if _number(fields[0]) is None:
+        raise place.error(
+            f"the class is the name {quote(fields[0])}, not a number.",
+            "Write the class's line in the .names file, counted from 0.",
+        )
+    if len(fields) != 5:
+        raise place.error(
+            f"{len(fields)} fields instead of 5{_guess_format(len(fields))}.", _FORMAT
+        )
+    values = []
+    for field in fields:
+        value = _number(field)
+        if value is None or not math.isfinite(value):
+            raise place.error(f"{quote(field)} is not a finite number.", _FORMAT)
+        values.append(value)
+    class_id, x, y, w, h = values
+    if not class_id.is_integer():
+        raise place.error(f"the class {fields[0]} is not a whole number.", _FORMAT)
+    if not 0 <= class_id < classes:
+        raise place.error(
+            f"class {class_id:.0f} is outside 0 to {classes - 1} (classes={classes}).",
+            "Do the labels count from 1? Classes count from 0."
+            if class_id == classes
+            else "Correct the label, or classes in the cfg and the .data file.",
+        )
+    return class_id, x, y, w, h
+
+
+def _number(field: str) -> float | None:
+    try:
+        return float(field)
+    except ValueError:
+        return None
+
+
+def _guess_format(fields: int) -> str:
+    if fields == 6:
+        return "; it seems to have a confidence column or a track id"
+    if fields > 6 and fields % 2:
+        return "; it seems to be a polygon (a segmentation or oriented-box label)"
+    if fields > 6:
+        return "; it seems to hold key points, a polygon or several boxes"
+    return "; is the class missing, or the line cut off"
+
+
+def _fit_into_picture(row: Row, place: Place, doubts: Doubts) -> Row | None:
+    class_id, x, y, w, h = row
+    if w < 0 or h < 0:
+        raise place.error("the box has a negative width or height.", _FORMAT)
+    if max(x, y, w, h) > _LARGEST_SIDE:
+        raise place.error(
+            f"{x:g} {y:g} {w:g} {h:g} seem to be pixel coordinates.",
+            "Divide x and width by the picture's width, y and height by its height.",
+        )
+    if w == 0 or h == 0:
+        doubts.add("empty", place, "a box of zero width or height is skipped.")
+        return None
+    left, right, top, bottom = x - w / 2, x + w / 2, y - h / 2, y + h / 2
+    if min(left, top) >= -_ROUNDING and max(right, bottom) <= 1 + _ROUNDING:
+        return row
+    left, right, top, bottom = max(left, 0), min(right, 1), max(top, 0), min(bottom, 1)
+    if left >= right or top >= bottom or max(abs(x - 0.5), abs(y - 0.5)) > 0.5 + _CENTRE_SLACK:
+        raise place.error(
+            f"the box's centre ({x:g}, {y:g}) lies outside the picture.",
+            "Give the centre and size as fractions of the picture, from 0 to 1.",
+        )
+    doubts.add("clipped", place, "a box reaches over the picture's edge and is clipped.")
+    return class_id, (left + right) / 2, (top + bottom) / 2, right - left, bottom - top

@@ -1,0 +1,60 @@
+"""Upper bounds on input, so that a wrong file is refused before it fills the memory."""
+
+import math
+import os
+from dataclasses import dataclass
+
+from numba_darknet.errors import DarknetError, Place
+
+SCALE_VARIABLE = "ND_LIMIT_SCALE"
+MB = 1 << 20
+GB = 1 << 30
+
+
+@dataclass(frozen=True)
+class Limit:
+    default: int
+    unit: str
+
+    @property
+    def value(self) -> int:
+        return int(self.default * _scale())
+
+    def check(self, amount: int, place: Place) -> None:
+        if amount > self.value:
+            raise self.error(place)
+
+    def error(self, place: Place) -> DarknetError:
+        return place.error(
+            f"over the limit of {self.value:,} {self.unit}.",
+            f"If this is intended, set the environment variable {SCALE_VARIABLE}="
+            f"{2 * _scale():g} (or more); it multiplies every limit.",
+        )
+
+
+def _scale() -> float:
+    text = os.environ.get(SCALE_VARIABLE) or "1"
+    try:
+        scale = float(text)
+    except ValueError:
+        scale = math.nan
+    if not 0 < scale < 1e9:
+        raise Place(SCALE_VARIABLE).error(
+            f"{text!r} is not a usable factor.", "Set it to a positive number, such as 2."
+        )
+    return scale
+
+
+CFG_BYTES = Limit(4 * MB, "bytes for a .cfg file")
+CFG_SECTIONS = Limit(10_000, "sections")
+DATA_BYTES = Limit(MB, "bytes for a .data file")
+NAMES_BYTES = Limit(16 * MB, "bytes for a .names file")
+NAMES = Limit(200_000, "names")
+LIST_BYTES = Limit(4 * GB, "bytes for a picture list")
+LIST_LINES = Limit(20_000_000, "lines in a picture list")
+LABEL_BYTES = Limit(16 * MB, "bytes for a label file")
+LABEL_BOXES = Limit(100_000, "boxes in a label file")
+LINE_LENGTH = Limit(MB, "characters in a line")
+PICTURE_PIXELS = Limit(500_000_000, "pixels in a picture")
+NETWORK_SIDE = Limit(16_384, "pixels per side of a network's input")
+WEIGHTS_BYTES = Limit(16 * GB, "bytes for a weights file")

@@ -1,0 +1,43 @@
+"""Picture lists: one path per line."""
+
+from pathlib import Path
+
+from numba_darknet.errors import DarknetError, Place
+from numba_darknet.formats import limits
+from numba_darknet.formats.files import StrPath, locate, places_tried, plain_path
+from numba_darknet.formats.text import Line, read_lines
+
+_MISSING_SHOWN = 5
+
+
+def read_list(path: StrPath, *also_in: Path) -> list[Path]:
+    """Each picture is tried in the current folder, then in the list's, then in `also_in`."""
+    pictures, missing = scan_list(Path(path), *also_in)
+    if missing:
+        raise missing
+    return pictures
+
+
+def scan_list(path: Path, *also_in: Path) -> tuple[list[Path], DarknetError | None]:
+    """All the paths, found or not, and the error about those that were not."""
+    lines = read_lines(path, "a picture list", limits.LIST_BYTES, limits.LIST_LINES)
+    if not lines:
+        raise Place(path).error("the list is empty: 0 pictures.", "Write one path per line.")
+    folders = (path.parent, *also_in)
+    pictures: list[Path] = []
+    missing: list[Line] = []
+    for line in lines:
+        found = locate(line.text, *folders)
+        pictures.append(found or plain_path(line.text))
+        if found is None:
+            missing.append(line)
+    if not missing:
+        return pictures, None
+    shown = "".join(
+        f"\n  {Place(path, number)}: {text[:300]}" for number, text in missing[:_MISSING_SHOWN]
+    )
+    return pictures, Place(path).error(
+        f"{len(missing)} of its {len(lines)} pictures are missing:{shown}",
+        "Correct or remove these lines. The first was looked for at "
+        f"{places_tried(missing[0].text[:300], *folders)}.",
+    )

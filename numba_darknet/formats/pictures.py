@@ -1,0 +1,143 @@
+"""The one reader of pictures: upright, eight bits deep, in the network's channels."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from numba_darknet.errors import DarknetError, Place
+from numba_darknet.formats import limits
+from numba_darknet.formats.files import StrPath, open_input
+from numba_darknet.formats.sniff import HEAD_BYTES, refuse_other_kinds
+from numba_darknet.formats.sources import find_pictures
+
+__all__ = ["Picture", "find_pictures", "read_picture"]
+
+Picture = StrPath | Image.Image | NDArray[np.uint8]
+
+# Raster formats only: for some others Pillow would start an outside program.
+_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "JPEG2000")
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_NEARLY_BLACK = 32
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def read_picture(source: Picture, channels: int = 3) -> NDArray[np.uint8]:
+    """Contiguous (H, W, channels) pixels. An array that is already so is returned as it is."""
+    if channels not in _MODES:
+        raise DarknetError(
+            f"A picture cannot be given {channels} channels.\n"
+            "Set channels to 1, 3 or 4 in the cfg, or pass your own array to forward()."
+        )
+    if isinstance(source, np.ndarray):
+        return _from_array(source, channels)
+    if isinstance(source, Image.Image):
+        return _decode(source, channels, Place(getattr(source, "filename", "") or "image"))
+    if isinstance(source, str | os.PathLike):
+        return _from_file(Path(source), channels)
+    raise Place("image").error(
+        f"a {type(source).__name__} is not a picture.",
+        "Pass a path, a PIL.Image or an RGB uint8 array of shape (height, width, 3).",
+    )
+
+
+def _from_array(array: NDArray[Any], channels: int) -> NDArray[np.uint8]:
+    pixels = array[..., None] if array.ndim == 2 else array
+    if array.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] > 4 or not array.size:
+        raise Place("image").error(
+            f"a {array.dtype} array of shape {array.shape} is not a picture.",
+            "Pass RGB values from 0 to 255 as uint8, in the shape (height, width, 3).",
+        )
+    if pixels.shape[2] == channels:
+        return np.ascontiguousarray(pixels)
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    return _decode(image, channels, Place("image"))
+
+
+def _from_file(path: Path, channels: int) -> NDArray[np.uint8]:
+    place = Place(path)
+    # Pillow's own bound is process-wide and would refuse pictures that are within ours.
+    if Image.MAX_IMAGE_PIXELS is not None:
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, limits.PICTURE_PIXELS.value)
+    with open_input(path, "a picture") as (file, size):
+        if not size:
+            raise place.error("the file is empty.", "Replace it or leave it out.")
+        try:
+            image = Image.open(file, formats=_FORMATS)
+        except UnidentifiedImageError:
+            file.seek(0)
+            refuse_other_kinds(file.read(HEAD_BYTES), place, "a picture")
+            raise place.error(
+                "this is not a picture, or its header is damaged.",
+                "Replace it with a JPEG, PNG, BMP, TIFF or WebP file, or leave it out.",
+            ) from None
+        except Image.DecompressionBombError:
+            raise limits.PICTURE_PIXELS.error(place) from None
+        except Exception as error:
+            raise _damaged(place, error) from None
+        return _decode(image, channels, place)
+
+
+def _decode(image: Image.Image, channels: int, place: Place) -> NDArray[np.uint8]:
+    limits.PICTURE_PIXELS.check(image.width * image.height, place)
+    if not image.width or not image.height:
+        raise place.error("the picture has no pixels.", "Replace it or leave it out.")
+    # Pillow narrows 16-bit colour by itself; only the undecoded tiles tell the depth.
+    deep = any(";16" in str(tile[3]) for tile in getattr(image, "tile", ()))
+    try:
+        image.load()
+        turn = _UPRIGHT.get(_orientation(image))
+        if image.mode == "F" or image.mode.startswith("I"):
+            image, deep = _to_eight_bits(image, place), True
+        if image.mode in ("P", "PA", "RGBa"):
+            image = image.convert("RGBA")
+        if image.mode != _MODES[channels]:
+            image = image.convert(_MODES[channels])
+    except DarknetError:
+        raise
+    except Exception as error:  # decoders raise all kinds on a damaged file
+        raise _damaged(place, error) from None
+    if turn is not None:
+        image = image.transpose(turn)
+    pixels = np.array(image).reshape(image.height, image.width, channels)
+    if deep and pixels[..., :3].max() < _NEARLY_BLACK:
+        place.warn(
+            "this 16-bit picture is nearly black when scaled by its full range; "
+            "stretch its values to 0..65535."
+        )
+    return pixels
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # viewers show a picture with broken EXIF data as it is stored
+        return 1
+
+
+def _to_eight_bits(image: Image.Image, place: Place) -> Image.Image:
+    values = np.asarray(image)
+    full = 1 if image.mode == "F" else 65535
+    if not 0 <= values.min() <= values.max() <= full:
+        raise place.error(
+            f"its values run from {values.min()} to {values.max()}, outside 0 to {full}.",
+            "Convert it to 8 or 16 bits per channel.",
+        )
+    return Image.fromarray(np.rint(values * np.float32(255 / full)).astype(np.uint8))
+
+
+def _damaged(place: Place, error: Exception) -> DarknetError:
+    return place.error(
+        f"the picture is truncated or damaged ({error}).", "Replace it or leave it out."
+    )

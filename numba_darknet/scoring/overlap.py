@@ -1,0 +1,34 @@
+"""How much boxes overlap. Boxes are rows of centre x, centre y, width and height."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+
+
+def edges(boxes: Floats) -> Floats:
+    """The rows left, top, right, bottom and area, with a column per box."""
+    x, y, w, h = np.asarray(boxes, dtype=np.float64).reshape(-1, 4).T
+    with np.errstate(all="ignore"):  # an untrained net can predict infinite sizes
+        return np.array([x - w / 2, y - h / 2, x + w / 2, y + h / 2, w * h])
+
+
+def iou(a: Floats, b: Floats) -> Floats:
+    """The IoU of `edges` that broadcast against each other; 0 where it is undefined."""
+    with np.errstate(all="ignore"):
+        width = np.maximum(np.minimum(a[2], b[2]) - np.maximum(a[0], b[0]), 0)
+        height = np.maximum(np.minimum(a[3], b[3]) - np.maximum(a[1], b[1]), 0)
+        shared = width * height
+        ratio: Floats = np.fmax(shared / (a[4] + b[4] - shared), 0)
+    return ratio
+
+
+def centre_distance(a: Floats, b: Floats) -> Floats:
+    """The squared distance of the centres over the squared diagonal of the box around both."""
+    with np.errstate(all="ignore"):
+        offset = (a[:2] + a[2:4] - b[:2] - b[2:4]) / 2
+        span = np.maximum(a[2:4], b[2:4]) - np.minimum(a[:2], b[:2])
+        ratio: Floats = (offset**2).sum(axis=0) / (span**2).sum(axis=0)
+    return ratio

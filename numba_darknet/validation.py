@@ -1,0 +1,164 @@
+"""Scoring a detector on labelled pictures: `nd map`."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numba_darknet.background import work_ahead
+from numba_darknet.errors import DarknetError, Place, raise_all
+from numba_darknet.formats.datafile import DataFile, read_data
+from numba_darknet.formats.dataset import Sample, read_dataset
+from numba_darknet.formats.files import StrPath, exists, find_file
+from numba_darknet.formats.labels import label_path, read_labels
+from numba_darknet.formats.lists import scan_list
+from numba_darknet.formats.pictures import read_picture
+from numba_darknet.network import Network, load
+from numba_darknet.scoring.mean_ap import Evaluation, Tally
+
+# Darknet's settings for mAP, which published figures depend on.
+_LOWEST_CONFIDENCE = 0.005
+_NMS = 0.45
+
+OnPicture = Callable[[int, int], None]
+
+
+def evaluate(
+    data: StrPath,
+    cfg: StrPath,
+    weights: StrPath,
+    *,
+    iou: float = 0.5,
+    points: int = 0,
+    thresh: float = 0.25,
+    letterbox: bool | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    precision: str = "fp32",
+    workspace_mb: int | None = None,
+    _on_picture: OnPicture | None = None,
+) -> Evaluation:
+    """Score a detector on the `valid` list of a .data file, by Darknet's rules for mAP.
+
+    `iou` is the overlap that makes a detection right. `points` is 0 for the area under the
+    precision-recall curve, 11 for VOC 2007 and 101 for COCO. `thresh` is the confidence at
+    which precision, recall and the counts are taken; it does not change the mAP.
+    """
+    _check_settings(iou, points, thresh)
+    data_file = read_data(data)
+    list_path = _validation_list(data_file)
+    net = load(
+        Path(cfg),
+        Path(weights),
+        device=device,
+        threads=threads,
+        precision=precision,
+        workspace_mb=workspace_mb,
+    )
+    classes = detector_classes(net, cfg)
+    names = data_file.class_names(classes, cfg)
+    samples = read_dataset(list_path, classes, data_file.path.parent)
+    if data_file.valid and data_file.train and exists(data_file.train):
+        _warn_of_shared_pictures(data_file, samples)
+    return score(
+        net,
+        samples,
+        names,
+        iou=iou,
+        points=points,
+        thresh=thresh,
+        letterbox=letterbox,
+        difficult=read_difficult(data_file, classes, len(samples)),
+        on_picture=_on_picture,
+    )
+
+
+def score(
+    net: Network,
+    samples: Sequence[Sample],
+    names: Sequence[str],
+    *,
+    iou: float = 0.5,
+    points: int = 0,
+    thresh: float = 0.25,
+    letterbox: bool | None = None,
+    difficult: Sequence[NDArray[np.float32]] | None = None,
+    on_picture: OnPicture | None = None,
+) -> Evaluation:
+    """`on_picture` gets the number of pictures done and their total."""
+    tally = Tally(names, iou)
+    faults: list[DarknetError] = []
+    channels = net._graph.input.c
+    pictures = work_ahead(lambda sample: read_picture(sample.picture, channels), samples)
+    for index, picture in enumerate(pictures):
+        try:
+            pixels = picture.result()
+        except DarknetError as error:
+            faults.append(error)
+        if not faults:  # past a fault there is no score, only more faults to find
+            found = net.detect(pixels, _LOWEST_CONFIDENCE, _NMS, letterbox)
+            rows = np.array([(one.class_id, one.confidence, *one.box) for one in found])
+            tally.add(rows, samples[index].boxes, difficult[index] if difficult else None)
+        if on_picture:
+            on_picture(index + 1, len(samples))
+    raise_all(faults)
+    return tally.result(thresh, points)
+
+
+def detector_classes(net: Network, cfg: StrPath) -> int:
+    if not net._graph.classes:
+        raise Place(Path(cfg)).error(
+            "this network has no detection head, such as [yolo] or [region].",
+            "Give a detector's cfg. For a classifier, call classify() from Python.",
+        )
+    return net._graph.classes
+
+
+def read_difficult(data: DataFile, classes: int, count: int) -> list[NDArray[np.float32]] | None:
+    """For each of `count` validation pictures, the boxes that are neither right nor wrong."""
+    if data.difficult is None:
+        return None
+    # Only the label files of this list matter, so its pictures need not exist.
+    pictures, _ = scan_list(data.require("difficult"), data.path.parent)
+    if len(pictures) != count:
+        raise data.place("difficult").error(
+            f"this list has {len(pictures)} lines, but the validation list has {count}.",
+            "Give both a line for each picture, in the same order.",
+        )
+    paths = (str(label_path(picture)) for picture in pictures)
+    folders = data.require("difficult").parent, data.path.parent
+    place = data.place("difficult")
+    return [read_labels(find_file(path, place, *folders), classes) for path in paths]
+
+
+def _check_settings(iou: float, points: int, thresh: float) -> None:
+    for flag, value in (("--iou", iou), ("--thresh", thresh)):
+        if not 0 <= value <= 1:
+            raise Place(f"{flag} {value}").error("not a number from 0 to 1.", "Write it like 0.5.")
+    if points != 0 and not 2 <= points <= 10_001:
+        raise Place(f"--points {points}").error(
+            "not a usable number of recall points.",
+            "Use 0 (the area under the curve), 11 (VOC 2007) or 101 (COCO).",
+        )
+
+
+def _validation_list(data: DataFile) -> Path:
+    if data.valid is None and data.train is not None:
+        data.place("valid").warn("valid is not set, so the training pictures are scored.")
+        return data.require("train")
+    return data.require("valid")
+
+
+def _warn_of_shared_pictures(data: DataFile, samples: Sequence[Sample]) -> None:
+    try:
+        trained, _ = scan_list(data.require("train"), data.path.parent)
+    except DarknetError:
+        return  # scoring does not need the training list
+    shared = {os.path.realpath(sample.picture) for sample in samples}
+    shared.intersection_update(map(os.path.realpath, trained))
+    if shared:
+        data.place("valid").warn(
+            f"valid shares {len(shared)} pictures with train, which flatters the score."
+        )
