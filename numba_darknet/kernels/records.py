@@ -1,0 +1,104 @@
+"""A kernel's arguments: one record, which travels as a row of 64-bit words.
+
+Integers, reals and pointers are run-time values, so one compiled kernel serves every shape.
+Booleans, widths, `@device` functions and `Fixed` integers are compiled in: each value that a plan
+uses is a variant of the kernel.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import Annotated, Any, NamedTuple, dataclass_transform, get_type_hints
+
+from numba_darknet.kernels.language import Bytes, Floats, Pointer, Words
+
+Fixed = Annotated[int, "known when compiling"]
+ELEMENT_BYTES: dict[type, int] = {Floats: 4, Bytes: 1, Words: 8}
+RUN_TIME_KINDS = (int, float, *ELEMENT_BYTES)
+
+
+@dataclass_transform(frozen_default=True)
+class Record:
+    """Base of argument records. Subclasses are frozen dataclasses, and may nest."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False, repr=False)(cls)
+
+
+class Constant(NamedTuple):
+    value: Any
+
+
+class Layout(NamedTuple):
+    """What the compiler knows of a record. Equal layouts share one compiled kernel."""
+
+    name: str
+    fields: tuple[tuple[str, type | Constant | Layout], ...]
+
+    @property
+    def words(self) -> int:
+        return sum(word_count(kind) for _, kind in self.fields)
+
+    def constants(self) -> Iterator[Any]:
+        for _, kind in self.fields:
+            if isinstance(kind, Layout):
+                yield from kind.constants()
+            elif isinstance(kind, Constant):
+                yield kind.value
+
+
+def word_count(kind: type | Constant | Layout) -> int:
+    return kind.words if isinstance(kind, Layout) else 0 if isinstance(kind, Constant) else 1
+
+
+@cache
+def _declared(record_class: type) -> tuple[tuple[str, type | None], ...]:
+    """Each field with its run-time kind, or None for nested records and constants."""
+    hints = get_type_hints(record_class, include_extras=True)
+    return tuple(
+        (field.name, hints[field.name] if hints[field.name] in RUN_TIME_KINDS else None)
+        for field in fields(record_class)
+    )
+
+
+def layout_of(record: Record) -> Layout:
+    described: list[tuple[str, type | Constant | Layout]] = []
+    for name, kind in _declared(type(record)):
+        value = getattr(record, name)
+        if kind is not None:
+            described.append((name, kind))
+        else:
+            nested = isinstance(value, Record)
+            described.append((name, layout_of(value) if nested else Constant(value)))
+    return Layout(type(record).__name__, tuple(described))
+
+
+def _run_time_values(record: Record) -> Iterator[tuple[type, Any]]:
+    for name, kind in _declared(type(record)):
+        value = getattr(record, name)
+        if kind is not None:
+            yield kind, value
+        elif isinstance(value, Record):
+            yield from _run_time_values(value)
+
+
+def pointers_in(record: Record) -> list[Pointer]:
+    return [value for kind, value in _run_time_values(record) if kind in ELEMENT_BYTES]
+
+
+def pack(record: Record, address_of: Callable[[Any], int]) -> list[int]:
+    """The record's words. `address_of` gives the start of a pointer's memory."""
+    words = []
+    for kind, value in _run_time_values(record):
+        if kind is int:
+            words.append(int(value))
+        elif kind is float:
+            words.append(struct.unpack("<I", struct.pack("<f", value))[0])
+        elif value.memory is None:
+            words.append(0)
+        else:
+            words.append(address_of(value.memory) + value.offset * ELEMENT_BYTES[kind])
+    return words

@@ -1,0 +1,139 @@
+"""Compiled kernels on disk, keyed by all that their machine code depends on."""
+
+import hashlib
+import importlib.util
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from numba_darknet.errors import warn
+from numba_darknet.kernels.language import DEVICE_FUNCTIONS
+from numba_darknet.kernels.records import Constant, Layout
+
+CHECKSUM_BYTES = 32
+PACKAGE = Path(__file__).resolve().parents[1]
+
+
+class Variant(NamedTuple):
+    """One kernel to compile: an entry function and the layout of its argument record."""
+
+    entry: Callable[..., Any]
+    layout: Layout
+
+    def functions(self) -> set[Callable[..., Any]]:
+        """Every Python function that is compiled into the kernel."""
+        found, waiting = set(), [self.entry, *filter(callable, self.layout.constants())]
+        while waiting:
+            if (function := waiting.pop()) not in found:
+                found.add(function)
+                waiting += [value for _, value in _globals_of(function) if _is_device(value)]
+        return found
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("ND_CACHE_DIR"):
+        return Path(chosen)
+    home = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path.home raises without a home)
+    if sys.platform == "win32":
+        return Path(os.environ.get("LOCALAPPDATA", home)) / "numba-darknet"
+    if sys.platform == "darwin":
+        return home / "Library" / "Caches" / "numba-darknet"
+    return Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache") / "numba-darknet"
+
+
+class KernelCache:
+    """One target's kernels. Processes may share it; a damaged entry is just a miss."""
+
+    def __init__(self, target: str, machine: str, compiler_files: list[Path]) -> None:
+        """`machine` describes the hardware; `compiler_files` are the target's own code makers."""
+        self._target = target
+        shared = [*PACKAGE.glob("targets/lowering/*.py"), PACKAGE / "kernels" / "language.py"]
+        files = sorted([*shared, *compiler_files, *_version_files()])
+        self._salt = _digest(machine, sys.version, *(file.read_bytes() for file in files))
+        self._warned = False
+
+    def key(self, variant: Variant) -> str:
+        return _digest(self._salt, _fingerprint(variant.entry), _describe(variant.layout))[:32]
+
+    def load(self, key: str) -> bytes | None:
+        try:
+            stored = self._path(key).read_bytes()
+        except OSError:
+            return None
+        code = stored[CHECKSUM_BYTES:]
+        return code if stored[:CHECKSUM_BYTES] == _checksum(key, code) else None
+
+    def store(self, key: str, code: bytes) -> None:
+        path, temporary = self._path(key), None
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".tmp", delete=False) as file:
+                temporary = Path(file.name)
+                file.write(_checksum(key, code) + code)
+            temporary.chmod(0o644)
+            temporary.replace(path)
+        except OSError as error:
+            if temporary is not None:
+                with suppress(OSError):
+                    temporary.unlink()
+            if not self._warned:
+                self._warned = True
+                warn(
+                    f"{path.parent}: compiled kernels cannot be kept ({error.strerror}), so each "
+                    "run compiles them again. Set ND_CACHE_DIR to a folder that can be written."
+                )
+
+    def _path(self, key: str) -> Path:
+        return cache_folder() / "kernels" / self._target / f"{key}.bin"
+
+
+def _version_files() -> Iterator[Path]:
+    """The compilers' version files, found without importing them."""
+    for package in "numba", "llvmlite":
+        spec = importlib.util.find_spec(package)
+        if spec is not None and spec.origin is not None:
+            yield from Path(spec.origin).parent.glob("_version.py")
+
+
+def _checksum(key: str, code: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + code).digest()
+
+
+def _digest(*parts: str | bytes) -> str:
+    encoded = (part.encode() if isinstance(part, str) else part for part in parts)
+    return hashlib.sha256(b"\0".join(encoded)).hexdigest()
+
+
+def _is_device(value: Any) -> bool:
+    return isinstance(value, FunctionType) and value in DEVICE_FUNCTIONS
+
+
+def _globals_of(function: Callable[..., Any]) -> list[tuple[str, Any]]:
+    scope = function.__globals__
+    return [(name, scope[name]) for name in function.__code__.co_names if name in scope]
+
+
+@cache
+def _fingerprint(function: Callable[..., Any]) -> str:
+    """Changes with the function's code, and with every callee and constant that it names."""
+    code = function.__code__
+    named = [f"{name}={_describe(value)}" for name, value in _globals_of(function)]
+    return _digest(code.co_code, repr((code.co_consts, code.co_names, function.__defaults__)), *named)
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, Layout):
+        return f"({','.join(f'{name}:{_describe(kind)}' for name, kind in value.fields)})"
+    if isinstance(value, Constant):
+        return _describe(value.value)
+    if _is_device(value):
+        return _fingerprint(value)
+    if isinstance(value, FunctionType | type):
+        return f"{value.__module__}.{value.__qualname__}{getattr(value, '_fields', '')}"
+    return repr(value)

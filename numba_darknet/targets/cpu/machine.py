@@ -1,0 +1,79 @@
+"""What the processor offers: its vectors, and how many threads this process may run."""
+
+import math
+import os
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from numba_darknet.kernels.language import Width
+
+
+@dataclass(frozen=True)
+class Machine:
+    triple: str
+    name: str
+    features: str
+    width: Width
+    vector_registers: int
+
+    @property
+    def granule(self) -> int:
+        """Channel counts are padded to this. Masks let 16 lanes end half-way."""
+        return min(self.width.lanes, 8)
+
+
+def describe(triple: str, name: str, features: str) -> Machine:
+    enabled = {feature[1:] for feature in features.split(",") if feature.startswith("+")}
+    if "avx512f" in enabled:
+        return Machine(triple, name, features, Width(16, masked=True), 32)
+    if "avx2" in enabled:
+        return Machine(triple, name, features, Width(8), 16)
+    return Machine(triple, name, features, Width(4), 16 if triple.startswith("x86") else 32)
+
+
+@cache
+def this_machine() -> Machine:
+    """The host, or what Numba's NUMBA_CPU_NAME and NUMBA_CPU_FEATURES say instead."""
+    import llvmlite.binding as llvm
+
+    name, features = os.environ.get("NUMBA_CPU_NAME"), os.environ.get("NUMBA_CPU_FEATURES")
+    if features is None:
+        generic = name is not None and name.lower() == "generic"
+        try:
+            features = "" if generic else llvm.get_host_cpu_features().flatten()
+        except RuntimeError:  # LLVM cannot tell on some systems
+            features = ""
+    name = llvm.get_host_cpu_name() if name is None else name
+    return describe(llvm.get_process_triple(), name, features)
+
+
+def usable_cores() -> int:
+    """The cores that affinity and a container's CPU quota leave to this process."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    quota = cgroup_quota(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup"))
+    return cores if quota is None else max(1, min(cores, math.ceil(quota)))
+
+
+def cgroup_quota(root: Path, membership: Path) -> float | None:
+    """The tightest quota, in cores, on this process's control group and those above it."""
+    groups = [Path(line.split(":", 2)[-1].lstrip("/")) for line in _text(membership).splitlines()]
+    quotas = []
+    for group in {above for group in [Path(), *groups] for above in (group, *group.parents)}:
+        version_1 = root / "cpu" / group
+        for limit in (
+            _text(root / group / "cpu.max"),
+            f"{_text(version_1 / 'cpu.cfs_quota_us')} {_text(version_1 / 'cpu.cfs_period_us')}",
+        ):
+            numbers = [int(word) for word in limit.split() if word.isdigit()]
+            if len(numbers) == 2 and all(numbers):
+                quotas.append(numbers[0] / numbers[1])
+    return min(quotas, default=None)
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""

@@ -1,0 +1,55 @@
+"""Words of the kernel language that only the CPU has. `codegen.py` holds their code."""
+
+from numba_darknet.kernels.language import Floats, Words, compiled_only
+
+
+def fetch_add(counter: Words, amount: int) -> int:
+    """Adds atomically, and returns the value before."""
+    compiled_only()
+
+
+def peek(counter: Words) -> int:
+    """Reads a value that other threads change, and with it all that they wrote before."""
+    compiled_only()
+
+
+def pause() -> None:
+    """Tells the core that this thread is only waiting."""
+    compiled_only()
+
+
+def call(function: int, words: int, item: int, scratch: Floats) -> None:
+    """Calls the machine code at address `function`."""
+    compiled_only()
+
+
+def words_at(address: int) -> Words:
+    compiled_only()
+
+
+def as_words(memory: Floats) -> Words:
+    compiled_only()
+
+
+def distance(start: Floats, end: Floats) -> int:
+    """The index of `end` as seen from `start`."""
+    compiled_only()
+
+
+def prefetch(address: Floats) -> None:
+    """Starts to bring a line into the cache. Any address is safe."""
+    compiled_only()
+
+
+def flush_denormals() -> int:
+    """Treats denormals, which are very slow, as zero in this thread. Returns the mode before."""
+    compiled_only()
+
+
+def restore_float_mode(mode: int) -> None:
+    compiled_only()
+
+
+def ticks() -> int:
+    """A steady clock of unknown rate."""
+    compiled_only()

@@ -1,0 +1,174 @@
+"""The kernel language's types as Numba sees them, and the way to give a word its code."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core.typing.templates import AbstractTemplate, infer, infer_global
+from numba.extending import lower_builtin, lower_cast, models, register_model
+
+from numba_darknet.kernels.language import Bytes, Floats, Width, Words
+
+F32 = ir.FloatType()
+I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+ELEMENTS = {Floats: F32, Bytes: I8, Words: I64}
+LANES_STRUCT = ir.LiteralStructType([I64, I64])  # the first index, and how many lanes count
+
+
+def vector_of(element: Any, width: int) -> Any:
+    return element if width == 1 else ir.VectorType(element, width)
+
+
+class KernelType(types.Type):
+    """A type that is one LLVM value."""
+
+    def __init__(self, name: str, llvm_type: Any) -> None:
+        self.llvm_type = llvm_type
+        super().__init__(name)
+
+
+class VecType(KernelType):
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"Vec{width}", vector_of(F32, width))
+
+    def unify(self, typing_context: Any, other: Any) -> Any:
+        if isinstance(other, types.Number) or other == VecType(1):
+            return self
+        return other if self.width == 1 and isinstance(other, VecType) else None
+
+
+class MaskType(KernelType):
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"Mask{width}", vector_of(I1, width))
+
+
+class LanesType(KernelType):
+    def __init__(self, width: int, masked: bool) -> None:
+        self.width, self.masked = width, masked
+        super().__init__(f"Lanes{width}{'Masked' * masked}", LANES_STRUCT)
+
+
+class WidthType(KernelType):
+    def __init__(self, width: Width) -> None:
+        self.value = width
+        super().__init__(f"Width{width.lanes}{'Masked' * width.masked}", I8)
+
+
+class PointerType(KernelType):
+    def __init__(self, kind: type) -> None:
+        self.kind = kind
+        super().__init__(kind.__name__, ELEMENTS[kind].as_pointer())
+
+
+class RegistersType(KernelType):
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"Registers{width}", vector_of(F32, width).as_pointer())
+
+
+def give_model(numba_type: type) -> None:
+    register_model(numba_type)(lambda manager, t: models.PrimitiveModel(manager, t, t.llvm_type))
+
+
+for _numba_type in VecType, MaskType, LanesType, WidthType, PointerType, RegistersType:
+    give_model(_numba_type)
+
+
+class Call:
+    """One use of a word while its code is emitted: the builder and the typed operands."""
+
+    def __init__(self, context: Any, builder: Any, kinds: Sequence[Any], values: Sequence[Any]):
+        self.context, self.builder, self.kinds, self.values = context, builder, kinds, values
+
+    @property
+    def on_cuda(self) -> bool:
+        return bool(self.builder.module.triple.startswith("nvptx"))
+
+    def integer(self, index: int) -> Any:
+        return self.context.cast(self.builder, self.values[index], self.kinds[index], types.int64)
+
+    def vector(self, index: int, width: int) -> Any:
+        """Operand `index` as `width` float32 lanes."""
+        kind, value = self.kinds[index], self.values[index]
+        if not isinstance(kind, VecType):
+            value = self.context.cast(self.builder, value, kind, types.float32)
+        return self.widen(value, width)
+
+    def widen(self, value: Any, width: int) -> Any:
+        if width == 1 or isinstance(value.type, ir.VectorType):
+            return value
+        undefined = ir.Constant(ir.VectorType(value.type, width), ir.Undefined)
+        first = self.builder.insert_element(undefined, value, I32(0))
+        return self.builder.shuffle_vector(first, undefined, ir.VectorType(I32, width)(None))
+
+    def join(self, items: Sequence[Any]) -> Any:
+        if len(items) == 1:
+            return items[0]
+        vector = ir.Constant(ir.VectorType(items[0].type, len(items)), ir.Undefined)
+        for lane, item in enumerate(items):
+            vector = self.builder.insert_element(vector, item, I32(lane))
+        return vector
+
+    def split(self, vector: Any) -> list[Any]:
+        if not isinstance(vector.type, ir.VectorType):
+            return [vector]
+        return [self.builder.extract_element(vector, I32(i)) for i in range(vector.type.count)]
+
+    def intrinsic(self, name: str, result: Any, *operands: Any) -> Any:
+        module = self.builder.module
+        signature = ir.FunctionType(result, [operand.type for operand in operands])
+        function = module.globals.get(name) or ir.Function(module, signature, name)
+        return self.builder.call(function, operands)
+
+
+Emit = Callable[[Call], Any]
+# Given the operand types: the result type and the code, or None if the word does not apply.
+Rule = Callable[..., tuple[Any, Emit] | None]
+
+
+def defines(word: Callable[..., Any], *patterns: tuple[type, ...]) -> Callable[[Rule], Rule]:
+    """Registers a rule for `word` with every target. Operators must list their operand classes.
+
+    Numba's `@overload` would need a CUDA driver to compile for a GPU; this does not.
+    """
+
+    def applies(kinds: Sequence[Any]) -> bool:
+        return not patterns or any(
+            len(pattern) == len(kinds) and all(map(isinstance, kinds, pattern))
+            for pattern in patterns
+        )
+
+    def register(rule: Rule) -> Rule:
+        def generic(_: Any, kinds: Sequence[Any], keywords: dict[str, Any]) -> Any:
+            found = rule(*kinds) if applies(kinds) and not keywords else None
+            return found and found[0](*kinds)
+
+        def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
+            found = rule(*signature.args)
+            assert found is not None
+            result = found[1](Call(context, builder, signature.args, values))
+            return context.get_dummy_value() if result is None else result
+
+        members = {"key": word, "generic": generic, "prefer_literal": True}
+        template = infer(type(f"Rule_{rule.__name__}", (AbstractTemplate,), members))
+        infer_global(word, types.Function(template))
+        for pattern in patterns or [(types.VarArg(types.Any),)]:
+            lower_builtin(word, *pattern)(lower)
+        return rule
+
+    return register
+
+
+def widest(*kinds: Any) -> int:
+    return max(getattr(kind, "width", 1) for kind in kinds)
+
+
+def _cast_to_vec(context: Any, builder: Any, source: Any, target: VecType, value: Any) -> Any:
+    return Call(context, builder, [source], [value]).vector(0, target.width)
+
+
+for _source in types.Number, types.IntegerLiteral, VecType:
+    lower_cast(_source, VecType)(_cast_to_vec)
