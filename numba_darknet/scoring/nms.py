@@ -10,7 +10,9 @@ from numba_darknet.scoring.overlap import Floats, centre_distance, edges, iou
 # Candidates are settled this many at a time: a few array operations cover a usual picture,
 # and a crowded one never needs the whole square of overlaps.
 _BLOCK = 64
-_MOST_PAIRS = 1 << 14  # keeps the temporaries in the cache
+_STRETCH = 2048  # later candidates compared with a block at once; bounds the temporaries
+
+Indices = NDArray[np.intp]
 
 
 def suppress(
@@ -39,31 +41,38 @@ def _survivors(
 ) -> NDArray[np.bool_]:
     """For candidates sorted by class and then by falling score."""
 
-    def clashes(better: NDArray[np.intp], worse: NDArray[np.intp]) -> NDArray[np.intp]:
-        """The (2, pairs) indices that overlap too much, in the order of `better`."""
-        overlap = iou(sides[:, better, None], sides[:, None, worse])
-        rows, columns = np.nonzero(overlap > nms)
+    def clashes(better: Indices, worse: Indices) -> tuple[Indices, Indices]:
+        """The pairs that overlap too much, in the order of `better`."""
+        a, b = sides.take(better, axis=1)[..., None], sides.take(worse, axis=1)
+        # Comparisons are far cheaper than an IoU, and rule out most pairs.
+        near = (a[0] < b[2]) & (b[0] < a[2]) & (a[1] < b[3]) & (b[1] < a[3])
+        rows, columns = np.divmod(np.flatnonzero(near), len(worse))
         first, second = better[rows], worse[columns]
-        real = (first < second) & (classes[first] == classes[second])
-        if distance_power is not None:
+        rivals = (first < second) & (classes[first] == classes[second])
+        first, second = first[rivals], second[rivals]
+        a, b = sides.take(first, axis=1), sides.take(second, axis=1)
+        overlap = iou(a, b)
+        hits = np.flatnonzero(overlap > nms)
+        if distance_power is not None and len(hits):
             # DIoU is never above IoU, so only these few pairs need the costly power.
-            distance = centre_distance(sides[:, first], sides[:, second])
-            real &= overlap[rows, columns] - distance**distance_power > nms
-        return np.array([first[real], second[real]])
+            penalty = centre_distance(a[:, hits], b[:, hits]) ** distance_power
+            hits = hits[overlap[hits] - penalty > nms]
+        return first[hits], second[hits]
 
     alive = np.ones(len(classes), bool)
     start = 0
     while len(block := start + np.flatnonzero(alive[start:])[:_BLOCK]):
-        for better, worse in clashes(block, block).T.tolist():
+        for better, worse in zip(*(side.tolist() for side in clashes(block, block)), strict=True):
             if alive[better]:
                 alive[worse] = False
-        # Only the block's last class goes on beyond it.
         start = int(block[-1]) + 1
+        if start == len(classes):
+            break
+        # Only the block's last class goes on beyond it.
         last_class = classes[start - 1]
         winners = block[alive[block] & (classes[block] == last_class)]
         end = np.searchsorted(classes, last_class, side="right")
         rest = start + np.flatnonzero(alive[start:end])
-        step = _MOST_PAIRS // len(winners)
-        for offset in range(0, len(rest), step):
-            alive[clashes(winners, rest[offset : offset + step])[1]] = False
+        for offset in range(0, len(rest), _STRETCH):
+            alive[clashes(winners, rest[offset : offset + _STRETCH])[1]] = False
     return alive

@@ -1,0 +1,146 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+from numba_darknet.errors import DarknetError, DarknetWarning
+from numba_darknet.formats.pictures import find_pictures, read_picture
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture
+def pixels(rng):
+    return rng.integers(0, 256, (6, 9, 3), dtype=np.uint8)
+
+
+def encode(image, kind="PNG", **options):
+    buffer = io.BytesIO()
+    image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
+    image.save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+def png(width, height, depth, rows):
+    """An RGB PNG that Pillow cannot write."""
+    chunks = [
+        b"IHDR" + struct.pack(">IIBBBBB", width, height, depth, 2, 0, 0, 0),
+        b"IDAT" + zlib.compress(b"".join(b"\0" + row for row in rows)),
+        b"IEND",
+    ]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in chunks
+    )
+
+
+@pytest.mark.parametrize("kind", ["PNG", "BMP", "TIFF", "WEBP", "PPM"])
+def test_the_content_decides_and_not_the_suffix(write, pixels, kind):
+    assert_array_equal(read_picture(write("a.JPG", encode(pixels, kind, lossless=True))), pixels)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "CMYK"])
+def test_a_progressive_jpeg_keeps_its_colour(write, mode):
+    image = Image.new("RGB", (16, 16), (200, 30, 90)).convert(mode)
+    path = write("a.jpg", encode(image, "JPEG", progressive=True))
+    assert_allclose(read_picture(path)[8, 8].astype(int), (200, 30, 90), atol=3)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_orientation_is_undone(write, pixels, kind, orientation):
+    across = pixels.transpose(1, 0, 2)
+    upright = [pixels, pixels[:, ::-1], pixels[::-1, ::-1], pixels[::-1]]
+    upright += [across, across[:, ::-1], across[::-1, ::-1], across[::-1]]
+    exif = Image.Exif()
+    exif[0x112] = orientation
+    path = write("a", encode(pixels, kind, exif=exif, lossless=True))
+    assert_array_equal(read_picture(path), upright[orientation - 1])
+    with Image.open(path) as image:
+        assert_array_equal(read_picture(image), upright[orientation - 1])
+
+
+def test_channels_are_converted(write, pixels):
+    grey = pixels[..., 0]
+    with_alpha = np.dstack([pixels, grey])
+    assert_array_equal(read_picture(write("a", encode(grey))), np.dstack([grey] * 3))
+    assert_array_equal(read_picture(grey), np.dstack([grey] * 3))
+    assert_array_equal(read_picture(write("a", encode(with_alpha))), pixels)
+    assert_array_equal(read_picture(write("a", encode(with_alpha)), 4), with_alpha)
+    assert_allclose(read_picture(pixels, 1)[..., 0], pixels @ [0.299, 0.587, 0.114], atol=0.51)
+    palette = Image.fromarray(pixels).quantize(256)
+    path = write("a", encode(palette, transparency=bytes(range(54))))
+    assert_array_equal(read_picture(path), pixels)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM"])
+def test_sixteen_bits_are_scaled_not_clipped(write, pixels, kind):
+    grey = pixels[..., :1]
+    path = write("a", encode(grey[..., 0].astype(np.uint16) * 257, kind))
+    assert_array_equal(read_picture(path, 1), grey)
+
+
+def test_twelve_bits_in_sixteen_warn(write):
+    grey = encode(np.full((2, 2), 4095, np.uint16))
+    colour = png(1, 1, 16, [struct.pack(">3H", 4095, 0, 0)])
+    for content in (grey, colour):
+        with pytest.warns(DarknetWarning, match="nearly black"):
+            assert read_picture(write("a.png", content)).max() in (15, 16)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 3), (1, 5000, 3), (5000, 1, 3)])
+def test_extreme_shapes_work(write, shape):
+    assert read_picture(write("a", encode(np.zeros(shape, np.uint8)))).shape == shape
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP", "WEBP", "TIFF"])
+def test_a_truncated_picture_is_refused(write, rng, kind):
+    content = encode(rng.integers(0, 256, (64, 64, 3), dtype=np.uint8), kind)
+    with pytest.raises(DarknetError, match=r"a\.jpg: .*damaged"):
+        read_picture(write("a.jpg", content[: len(content) // 2]))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "empty"),
+        (b"hello", "not a picture"),
+        (b"<!doctype html>", "web page"),
+        (png(60_000, 60_000, 8, []), "limit of 500,000,000 pixels"),
+    ],
+)
+def test_what_is_no_usable_picture_is_named(write, content, message):
+    with pytest.raises(DarknetError, match=message):
+        read_picture(write("a.jpg", content))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [np.zeros((4, 4, 3)), np.zeros((3, 8, 8), np.uint8), np.zeros((0, 4, 3), np.uint8), None],
+)
+def test_a_wrong_array_is_refused(source):
+    with pytest.raises(DarknetError, match=r"\(height, width, 3\)"):
+        read_picture(source)
+
+
+def test_a_strided_array_becomes_contiguous(pixels):
+    result = read_picture(pixels[..., ::-1])
+    assert result.flags.c_contiguous
+    assert_array_equal(result, pixels[..., ::-1])
+
+
+def test_sources_are_files_folders_wildcards_and_lists(write, tmp_path, pixels):
+    a, b, c = (write(f"in/{name}", encode(pixels)) for name in ("a[1].PNG", "b.jpg", "c.dat"))
+    write("in/b.txt", "0 .5 .5 .1 .1")
+    write("in/._b.jpg", "")
+    listed = write("list.txt", "in/b.jpg\ngone.jpg")
+    assert find_pictures([tmp_path / "in"]) == [a, b, c]
+    assert find_pictures([f"{tmp_path}/**/b.*", a]) == [b, a]
+    assert [path.name for path in find_pictures([listed])] == ["b.jpg", "gone.jpg"]
+    for source in (tmp_path, f"{tmp_path}/*.gif"):
+        with pytest.raises(DarknetError, match="no picture"):
+            find_pictures([source])
