@@ -46,7 +46,7 @@ def draw_detections(picture: Picture, detections: Sequence[Detection]) -> Image.
     for detection, box in shown:
         name, font = _legible_name(detection.name, text_size)
         name = name or str(detection.class_id)
-        text = _shortened(name, f" {detection.confidence:.0%}", font, image.width - 2 * pad)
+        text = _shortened(name, f": {detection.confidence:.0%}", font, image.width - 2 * pad)
         size = math.ceil(font.getlength(text)) + 2 * pad, text_size + pad
         tag = _place_label(box, size, image.size, taken if len(taken) < _MOST_ARRANGED else [])
         taken.append(tag)

@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from numba_darknet.background import work_ahead
+from numba_darknet.device_flags import device_options
 from numba_darknet.errors import DarknetError, Place, raise_all
 from numba_darknet.formats.datafile import DataFile, read_data
 from numba_darknet.formats.dataset import Sample, read_dataset
 from numba_darknet.formats.files import StrPath, exists, find_file
+from numba_darknet.formats.json_report import prepare_json, write_json
 from numba_darknet.formats.labels import label_path, read_labels
 from numba_darknet.formats.lists import scan_list
 from numba_darknet.formats.pictures import read_picture
@@ -34,7 +37,10 @@ def evaluate(
     points: int = 0,
     thresh: float = 0.25,
     letterbox: bool | None = None,
-    device: str = "auto",
+    json: StrPath | None = None,
+    device: str | None = "auto",
+    cpu: bool = False,
+    gpu: bool = False,
     threads: int | None = None,
     precision: str = "fp32",
     workspace_mb: int | None = None,
@@ -47,22 +53,17 @@ def evaluate(
     which precision, recall and the counts are taken; it does not change the mAP.
     """
     _check_settings(iou, points, thresh)
+    computing = device_options(device, cpu, gpu, threads, precision, workspace_mb)
     data_file = read_data(data)
     list_path = _validation_list(data_file)
-    net = load(
-        Path(cfg),
-        Path(weights),
-        device=device,
-        threads=threads,
-        precision=precision,
-        workspace_mb=workspace_mb,
-    )
+    prepare_json(json, data, cfg, weights, list_path, data_file.train, data_file.names)
+    net = load(Path(cfg), Path(weights), **computing)
     classes = detector_classes(net, cfg)
     names = data_file.class_names(classes, cfg)
     samples = read_dataset(list_path, classes, data_file.path.parent)
     if data_file.valid and data_file.train and exists(data_file.train):
         _warn_of_shared_pictures(data_file, samples)
-    return score(
+    result = score(
         net,
         samples,
         names,
@@ -73,6 +74,8 @@ def evaluate(
         difficult=read_difficult(data_file, classes, len(samples)),
         on_picture=_on_picture,
     )
+    write_json(asdict(result), json)
+    return result
 
 
 def score(

@@ -29,9 +29,12 @@ app.command("map")(mean_average_precision)
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
+        from importlib.metadata import PackageNotFoundError, version
 
-        print(f"numba-darknet {version('numba-darknet')}")
+        try:
+            print("numba-darknet", version("numba-darknet"))
+        except PackageNotFoundError:
+            print("numba-darknet, run from its sources without being installed")
         raise typer.Exit
 
 

@@ -40,7 +40,7 @@ def detect(
     weights: options.WeightsArgument,
     sources: Annotated[
         list[str],
-        typer.Argument(metavar="SOURCE...", help="Pictures, folders, wildcards or .txt lists."),
+        typer.Argument(metavar="SOURCE", help="Pictures, folders, wildcards or .txt lists."),
     ],
     names: Annotated[
         Path | None,

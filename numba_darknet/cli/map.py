@@ -1,20 +1,12 @@
 """`nd map`: a detector's mean average precision."""
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
 
 from numba_darknet.cli import options
-from numba_darknet.cli.output import (
-    plain_table,
-    prepare_json,
-    printable,
-    progress_bar,
-    results_console,
-    write_json,
-)
+from numba_darknet.cli.output import plain_table, printable, progress_bar, results_console
 
 if TYPE_CHECKING:
     from numba_darknet.scoring.mean_ap import Evaluation
@@ -52,7 +44,6 @@ def mean_average_precision(
     from numba_darknet.validation import evaluate
 
     computing = options.device_options(device, cpu, gpu, threads, precision, workspace_mb)
-    prepare_json(json, data, cfg, weights)
     bar = progress_bar()
     task = bar.add_task("Scoring")
 
@@ -69,12 +60,12 @@ def mean_average_precision(
             points=points,
             thresh=thresh,
             letterbox=letterbox,
+            json=json,
             _on_picture=advance,
             **computing,
         )
     finally:
         bar.stop()
-    write_json(asdict(result), json)
     show_evaluation(result, results_console(json))
 
 

@@ -1,10 +1,6 @@
 """What commands print: results on standard output, everything else on standard error."""
 
-import json
-import os
 import re
-import sys
-from pathlib import Path
 
 from rich import box
 from rich.console import Console
@@ -18,8 +14,8 @@ from rich.progress import (
 from rich.table import Table
 from rich.text import Text
 
-from numba_darknet.errors import Place
-from numba_darknet.formats.files import atomic_write, exists, make_folder
+from numba_darknet.formats.json_report import prepare_json as prepare_json
+from numba_darknet.formats.json_report import write_json as write_json
 
 # Markup and emoji codes are off, since file and class names are the user's own text.
 stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -66,33 +62,3 @@ def progress_bar(shown: bool = True) -> Progress:
         redirect_stdout=stdout.is_terminal,
         disable=not (shown and stderr.is_terminal),
     )
-
-
-def prepare_json(target: str | None, *inputs: Path | str | None) -> None:
-    """Refuse a `--json` file that cannot be written, or is an input, before the work starts."""
-    if target is None or target == "-":
-        return
-    path = Path(target)
-    if exists(path):
-        if path.is_dir():
-            raise Place(f"--json {target}").error("this is a folder.", "Give a file's name, or -.")
-        if any(given and exists(Path(given)) and path.samefile(given) for given in inputs):
-            raise Place(f"--json {target}").error(
-                "this would overwrite an input.", "Give --json a file of its own, or -."
-            )
-        if not path.is_file() and os.access(path, os.W_OK):
-            return
-    make_folder(path.parent, "--json")
-
-
-def write_json(value: object, target: str | None) -> None:
-    """To a file, to standard output for "-", or nowhere for None."""
-    if target is None:
-        return
-    text = json.dumps(value, indent=1, allow_nan=False) + "\n"
-    if target == "-":
-        sys.stdout.write(text)
-        sys.stdout.flush()
-    else:
-        with atomic_write(target) as file:
-            file.write(text.encode())

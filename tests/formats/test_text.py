@@ -89,10 +89,10 @@ def test_limits_on_lines_can_be_raised(write, monkeypatch):
         read_names(long)
 
 
-FRAGMENTS = "[net] [yolo] [ ] = , # ; . - e 0 1 0.5 1e999 nan classes train ~ / \\ \" ' é".split(
-    " "
+FRAGMENTS = "[net] [yolo] [ ] = , # ; . - e 0 1 0.5 1e999 nan classes train ~ / \\ \" ' é"
+NOISE = st.lists(st.sampled_from([*FRAGMENTS.split(), " ", "\n", "\r", "\0"]), max_size=30).map(
+    "".join
 )
-NOISE = st.lists(st.sampled_from([*FRAGMENTS, " ", "\n", "\r", "\0"]), max_size=30).map("".join)
 
 
 @settings(derandomize=True, deadline=None, max_examples=300, database=None)
