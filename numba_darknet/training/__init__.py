@@ -1,0 +1,1 @@
+"""Training: the step, its learning rate, and the run around it."""
