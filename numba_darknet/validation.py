@@ -1,7 +1,7 @@
 """Scoring a detector on labelled pictures: `nd map`."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -62,7 +62,7 @@ def evaluate(
     names = data_file.class_names(classes, cfg)
     samples = read_dataset(list_path, classes, data_file.path.parent)
     if data_file.valid and data_file.train and exists(data_file.train):
-        _warn_of_shared_pictures(data_file, samples)
+        warn_of_shared_pictures(data_file, (sample.picture for sample in samples))
     result = score(
         net,
         samples,
@@ -154,12 +154,13 @@ def _validation_list(data: DataFile) -> Path:
     return data.require("valid")
 
 
-def _warn_of_shared_pictures(data: DataFile, samples: Sequence[Sample]) -> None:
+def warn_of_shared_pictures(data: DataFile, pictures: Iterable[Path]) -> None:
+    """Warn if any of the validation `pictures` is also on the training list."""
     try:
         trained, _ = scan_list(data.require("train"), data.path.parent)
     except DarknetError:
         return  # scoring does not need the training list
-    shared = {os.path.realpath(sample.picture) for sample in samples}
+    shared = set(map(os.path.realpath, pictures))
     shared.intersection_update(map(os.path.realpath, trained))
     if shared:
         data.place("valid").warn(
