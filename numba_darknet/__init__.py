@@ -1,0 +1,37 @@
+"""Darknet, the framework behind YOLO, as a JIT-compiled Python engine.
+
+The names in `__all__` are the whole public interface. They load on first use, so that the command
+line starts at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from numba_darknet.errors import DarknetError, DarknetWarning
+
+if TYPE_CHECKING:
+    from numba_darknet.network import load
+    from numba_darknet.results import Detection
+    from numba_darknet.training.run import train
+    from numba_darknet.training.trainer import Trainer
+    from numba_darknet.validation import evaluate
+
+__all__ = ["DarknetError", "DarknetWarning", "Detection", "Trainer", "evaluate", "load", "train"]
+
+_HOMES = {
+    "Detection": "results",
+    "Trainer": "training.trainer",
+    "evaluate": "validation",
+    "load": "network",
+    "train": "training.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

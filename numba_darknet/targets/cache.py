@@ -124,7 +124,9 @@ def _fingerprint(function: Callable[..., Any]) -> str:
     """Changes with the function's code, and with every callee and constant that it names."""
     code = function.__code__
     named = [f"{name}={_describe(value)}" for name, value in _globals_of(function)]
-    return _digest(code.co_code, repr((code.co_consts, code.co_names, function.__defaults__)), *named)
+    return _digest(
+        code.co_code, repr((code.co_consts, code.co_names, function.__defaults__)), *named
+    )
 
 
 def _describe(value: Any) -> str:

@@ -40,8 +40,7 @@ class IrLibrary(CodeLibrary):
         return SimpleNamespace(set_env=lambda name, environment: None)
 
     def add_ir_module(self, module: Any) -> None:
-        parsed = llvm.parse_assembly(str(module))
-        self.modules.append(parsed)
+        self.modules.append(llvm.parse_assembly(str(module)))
 
     def add_linking_library(self, library: Any) -> None:
         if isinstance(library, IrLibrary) and library not in self.callees:
@@ -201,6 +200,11 @@ def _words_at(address: Any) -> Found:
 @defines(words.as_words)
 def _as_words(memory: Any) -> Found:
     return PointerType(Words), lambda call: call.builder.bitcast(call.values[0], I64.as_pointer())
+
+
+@defines(words.as_floats)
+def _as_floats(memory: Any) -> Found:
+    return PointerType(Floats), lambda call: call.builder.bitcast(call.values[0], F32.as_pointer())
 
 
 @defines(words.distance)

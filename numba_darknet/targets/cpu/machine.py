@@ -1,4 +1,4 @@
-"""What the processor offers: its vectors, and how many threads this process may run."""
+"""What the processor offers: its vectors, and the threads and memory this process may use."""
 
 import math
 import os
@@ -70,6 +70,16 @@ def cgroup_quota(root: Path, membership: Path) -> float | None:
             if len(numbers) == 2 and all(numbers):
                 quotas.append(numbers[0] / numbers[1])
     return min(quotas, default=None)
+
+
+def free_memory() -> float:
+    """The bytes that the system could still back, or infinity where it does not say."""
+    facts = dict(line.split()[:2] for line in _text(Path("/proc/meminfo")).splitlines())
+    if "MemAvailable:" not in facts:
+        return math.inf
+    free = 1024 * (int(facts["MemAvailable:"]) + int(facts.get("SwapFree:", 0)))
+    container = _text(Path("/sys/fs/cgroup/memory.max")).strip()
+    return min(free, int(container)) if container.isdigit() else free
 
 
 def _text(path: Path) -> str:

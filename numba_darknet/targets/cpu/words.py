@@ -31,6 +31,10 @@ def as_words(memory: Floats) -> Words:
     compiled_only()
 
 
+def as_floats(memory: Words) -> Floats:
+    compiled_only()
+
+
 def distance(start: Floats, end: Floats) -> int:
     """The index of `end` as seen from `start`."""
     compiled_only()

@@ -51,7 +51,9 @@ def _next(context: Any, builder: Any, signature: Any, values: Any, result: Any) 
 def _mark_back_edges(builder: Any, header: Any) -> None:
     """Tags the branches back to `header`, which Numba has yet to emit, as a loop to unroll."""
     module = builder.module
-    loop = module.add_metadata([ir.MetaDataString(module, f"{builder.function.name} {header.name}")])
+    loop = module.add_metadata(
+        [ir.MetaDataString(module, f"{builder.function.name} {header.name}")]
+    )
     # LLVM tells loops apart by a node that names itself first.
     loop.operands = loop, module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.full")])
     terminate = builder._set_terminator

@@ -77,7 +77,9 @@ class Specialiser:
         if isinstance(kind, Layout):
             return self.record(kind)
         if not isinstance(kind, Constant):
-            return types.int64 if kind is int else VecType(1) if kind is float else PointerType(kind)
+            return (
+                types.int64 if kind is int else VecType(1) if kind is float else PointerType(kind)
+            )
         if isinstance(kind.value, bool):
             return types.boolean
         if isinstance(kind.value, int):

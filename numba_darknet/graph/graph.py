@@ -1,0 +1,139 @@
+"""Sections become nodes: layers that know their inputs' and output's shapes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from numba_darknet.errors import DarknetError, raise_all
+from numba_darknet.formats.cfg import Cfg, Section
+from numba_darknet.formats.text import nearest
+from numba_darknet.graph.head import Head
+from numba_darknet.graph.layer import INPUT, Layer, Param, Shape, SizeError
+from numba_darknet.graph.net import NetOptions
+
+# How far the search for a size that works goes; no network shrinks its input by more.
+SIZE_SEARCH = 256
+
+
+@dataclass(frozen=True)
+class Node:
+    layer: Layer
+    sources: tuple[int, ...]
+    inputs: tuple[Shape, ...]
+    shape: Shape
+    params: tuple[Param, ...]
+
+    @property
+    def index(self) -> int:
+        return self.layer.index
+
+
+@dataclass(frozen=True)
+class Graph:
+    path: Path
+    net: NetOptions
+    input: Shape
+    nodes: tuple[Node, ...]
+
+    @property
+    def heads(self) -> list[Head]:
+        return [node.layer for node in self.nodes if isinstance(node.layer, Head)]
+
+    @property
+    def classes(self) -> int:
+        """What the detection heads tell apart; 0 without any."""
+        return self.heads[-1].classes if self.heads else 0
+
+    @property
+    def last_output(self) -> int:
+        """The last layer that is not a [cost]."""
+        others = [node.index for node in self.nodes if node.layer.section.kind != "cost"]
+        return max(others, default=0)
+
+    @property
+    def default_outputs(self) -> list[int]:
+        return [head.index for head in self.heads] or [self.last_output]
+
+
+def build_graph(
+    cfg: Cfg, registry: Mapping[str, type[Layer]], size: tuple[int, int] | None = None
+) -> Graph:
+    net = NetOptions.parse(cfg.net)
+    if size is not None:
+        net = replace(net, width=size[0], height=size[1])
+    net.check_schedule()
+    shape = net.input_shape()
+
+    layers, errors = [], []
+    for index, section in enumerate(cfg.layers):
+        try:
+            layers.append(_layer_class(section, registry).parse(section, index=index))
+        except DarknetError as error:
+            errors.append(error)
+    raise_all(errors)
+
+    try:
+        nodes = _connect(layers, shape)
+    except SizeError as error:
+        raise DarknetError(f"{error}\n{_sizes_that_work(layers, shape)}") from None
+    graph = Graph(cfg.path, net, shape, nodes)
+    raise_all([error for head in graph.heads for error in _head_errors(graph, head)])
+    return graph
+
+
+def _layer_class(section: Section, registry: Mapping[str, type[Layer]]) -> type[Layer]:
+    if section.kind not in registry:
+        guess = nearest(section.kind, registry)
+        raise section.place.error(
+            f"[{section.kind}] is not a supported section.",
+            (f"Did you mean [{guess}]? " if guess else "") + f"Supported: {', '.join(registry)}.",
+        )
+    return registry[section.kind]
+
+
+def _connect(layers: list[Layer], network_input: Shape) -> tuple[Node, ...]:
+    nodes: list[Node] = []
+    for layer in layers:
+        sources = layer.sources()
+        inputs = tuple(network_input if i == INPUT else nodes[i].shape for i in sources)
+        shape = layer.shape(*inputs)
+        if min(shape) < 1:
+            raise layer.size_error("size", f"leaves nothing of its {inputs[0]} input.")
+        nodes.append(Node(layer, sources, inputs, shape, tuple(layer.params(*inputs))))
+    return tuple(nodes)
+
+
+def _sizes_that_work(layers: list[Layer], shape: Shape) -> str:
+    def works(width: int, height: int) -> bool:
+        try:
+            _connect(layers, Shape(shape.c, height, width))
+        except DarknetError:
+            return False
+        return True
+
+    def closest(side: int, direction: int) -> int | None:
+        sides = range(side, max(0, side + direction * SIZE_SEARCH), direction)
+        return next((other for other in sides if works(other, other)), None)
+
+    sizes = [(closest(shape.w, direction), closest(shape.h, direction)) for direction in (-1, 1)]
+    found = [f"width={w} height={h}" for w, h in dict.fromkeys(sizes) if w and h and works(w, h)]
+    if not found:
+        return "No input size nearby mends this: check the layers that it reads."
+    return f"The input is {shape.w} x {shape.h}. The nearest that work: {', or '.join(found)}."
+
+
+def _head_errors(graph: Graph, head: Head) -> list[DarknetError]:
+    errors, first = [], graph.heads[0]
+    if head.classes != first.classes:
+        cause = f"has classes={head.classes}, but the {first.title} has {first.classes}."
+        errors.append(head.error("classes", cause, "Give all heads the same classes."))
+    needed, reason = head.needed_channels()
+    given = graph.nodes[head.index].inputs[0].c
+    if given != needed:
+        fix = f"Give it a [convolutional] with filters={needed} to read."
+        if head.index and hasattr(before := graph.nodes[head.index - 1].layer, "filters"):
+            section = before.section
+            fix = f"Set filters={needed} in the [{section.kind}] at line {section.place.line}."
+        cause = f"[{head.section.kind}] needs {needed} input channels, {reason}, but gets {given}."
+        errors.append(head.section.place.error(cause, fix))
+    return errors

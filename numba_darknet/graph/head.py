@@ -1,0 +1,44 @@
+"""What the detection heads have in common, for those who feed them and read them."""
+
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numba_darknet.graph.layer import Layer, Shape
+from numba_darknet.graph.options import NonNegative, Positive, Range
+
+MaxBoxes = Annotated[int, Range(1, 100_000)]
+
+
+class Candidates(NamedTuple):
+    """Detections before suppression. Boxes are x, y, w, h as fractions of the network's input."""
+
+    boxes: NDArray[np.float32]
+    scores: NDArray[np.float32]
+    class_ids: NDArray[np.intp]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Head(Layer):
+    classes: Positive = 20
+    max: MaxBoxes = 200
+    jitter: NonNegative = 0.2
+    resize: Annotated[float, Range(1e-3)] = 1.0
+    random: NonNegative = 0.0
+    small_object: bool = False
+
+    HAS_LOSS = True
+
+    def needed_channels(self) -> tuple[int, str]:
+        """How many input channels the head takes, and the sum that gives that number."""
+        raise NotImplementedError
+
+    def distance_power(self) -> float | None:
+        """The exponent of the distance term in suppression's overlap, or None for plain IoU."""
+        return None
+
+    def decode(self, output: NDArray[np.float32], thresh: float, network: Shape) -> Candidates:
+        """Every prediction and class of one picture's output that is more likely than `thresh`."""
+        raise NotImplementedError

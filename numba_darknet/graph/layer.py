@@ -1,0 +1,125 @@
+"""What every layer is: its keys, its shape and parameters, and the work that it emits."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from numba_darknet.errors import DarknetError
+from numba_darknet.graph.emitter import Emitter
+from numba_darknet.graph.options import Count, NonNegative, Options, context_field
+
+INPUT = -1  # the network's input, among the indices of layers
+
+
+class Shape(NamedTuple):
+    c: int
+    h: int
+    w: int
+
+    @property
+    def size(self) -> int:
+        return self.c * self.h * self.w
+
+    def __str__(self) -> str:
+        return f"{self.w} x {self.h} x {self.c}"
+
+
+@dataclass(frozen=True)
+class Param:
+    """An array of the weights file. It starts as `fill` plus a uniform draw within ±`spread`."""
+
+    name: str
+    shape: tuple[int, ...]
+    fill: float = 0.0
+    spread: float = 0.0
+    decays: bool = False
+    learns: bool = True
+    loaded: bool = True
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+class Piece(NamedTuple):
+    """A run of one input's channels."""
+
+    first: int
+    count: int
+
+
+class SizeError(DarknetError):
+    """A fault that another width or height of the network's input would mend."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layer(Options):
+    """Subclasses add their cfg keys as fields. A layer is immutable and holds no memory."""
+
+    index: int = context_field()
+    learning_rate: NonNegative = 1.0
+    onlyforward: bool = False
+    stopbackward: Count = 0
+    dontload: bool = False
+    dontloadscales: bool = False
+
+    UNSUPPORTED_IN_TRAINING = frozenset({"dont_update", "burnin_update", "train_only_bn", "clip"})
+    # Whether the output is a vector by nature, and so reaches users as (N, outputs).
+    FLAT: ClassVar[bool] = False
+    # Whether the training pass changes its input where it lies.
+    IN_PLACE: ClassVar[bool] = False
+    # Whether `emit_forward` adds `Emitter.residual` to its result.
+    ADDS_RESIDUAL: ClassVar[bool] = False
+    # Whether it has a loss, which counts in the reported cost.
+    HAS_LOSS: ClassVar[bool] = False
+
+    @property
+    def title(self) -> str:
+        return f"[{self.section.kind}] at {self.section.place}"
+
+    def sources(self) -> tuple[int, ...]:
+        """The layers whose outputs are this one's inputs."""
+        return (self.index - 1,)
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return inputs[0]
+
+    def params(self, *inputs: Shape) -> list[Param]:
+        """In the order of the weights file."""
+        return []
+
+    def pieces(self, *inputs: Shape) -> list[Piece] | None:
+        """If the output is only a run of each input, joined: those runs. Plans spare the copies."""
+        return None
+
+    def is_plain_sum(self, *inputs: Shape) -> bool:
+        """Whether the output is the sum of two inputs, which the first one's writer could add."""
+        return False
+
+    def emit_forward(self, e: Emitter) -> None:
+        raise NotImplementedError
+
+    def emit_loss(self, e: Emitter) -> None:
+        """With `HAS_LOSS`: writes `e.own_delta()` and adds to `e.cost`, after the forward pass."""
+        raise NotImplementedError
+
+    def emit_backward(self, e: Emitter) -> None:
+        """Turns `e.delta`, which it may overwrite, into gradients and the inputs' deltas."""
+        raise NotImplementedError
+
+    def earlier(self, key: str, numbers: tuple[int, ...]) -> tuple[int, ...]:
+        """The layers that a key names. Negative numbers count back from this one."""
+        found = tuple(number + self.index if number < 0 else number for number in numbers)
+        for number, index in zip(numbers, found, strict=True):
+            if not 0 <= index < self.index:
+                raise self.error(
+                    key,
+                    f"is layer {self.index}, so {key}={number} names no layer before it.",
+                    f"Use 0 to {self.index - 1}, or -1 to {-self.index} to count back."
+                    if self.index
+                    else "It cannot be the first layer.",
+                )
+        return found
+
+    def size_error(self, key: str, cause: str) -> SizeError:
+        return SizeError(f"{self.place(key)}: [{self.section.kind}] {cause}")

@@ -1,0 +1,160 @@
+"""What a layer can ask of a target: five loop patterns, each around a function of the layer's.
+
+The layer's function holds the arithmetic, for one group of lanes. Each target writes the loops,
+its *schedules*, once. `over` gives the positions and channels to cover; channels are rounded up to
+the target's granule, unless `scalar` asks for exactly `over.c` calls with one lane each.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from numba_darknet.kernels.language import Floats, Function, device
+from numba_darknet.kernels.records import Record
+from numba_darknet.kernels.tensor import Extent, Tensor
+
+Body = Callable[..., Any]
+PASSES: set[Body] = set()
+
+
+def kernel(function: Function) -> Function:
+    """Registers a pass: a function that a schedule calls, and that every target must compile."""
+    PASSES.add(function)
+    return device(function)
+
+
+class Window(Record):
+    """Tap (ty, tx) of output (y, x) lies in row `y * stride_y - pad_y + ty * dilation_y`."""
+
+    size_y: int
+    size_x: int
+    stride_y: int
+    stride_x: int
+    pad_y: int
+    pad_x: int
+    dilation_y: int = 1
+    dilation_x: int = 1
+
+    @property
+    def taps(self) -> int:
+        return self.size_y * self.size_x
+
+
+class Source(Extent):
+    """What a product reads. It may be planar, as a network's input is."""
+
+    data: Floats
+    image_step: int
+    pixel_step: int
+    channel_step: int
+
+    @classmethod
+    def of(cls, x: Tensor) -> "Source":
+        return cls(x.n, x.h, x.w, x.c, x.data, x.h * x.w * x.step, x.step, 1)
+
+    @classmethod
+    def planar(cls, x: Extent, data: Floats) -> "Source":
+        return cls(x.n, x.h, x.w, x.c, data, x.c * x.h * x.w, 1, x.h * x.w)
+
+
+class Filters(Record):
+    """Weights where they lie, in the order of Darknet's files, as a matrix for each tap.
+
+    Output `column` of group g meets only the `group_depth` input channels of that group. Its
+    weight for the k-th of them is at `data[g * group_step + (column % group_columns) * column_step
+    + k * depth_step + ty * tap_y_step + tx * tap_x_step]`, times `scale[column]` if `scaled`.
+    """
+
+    data: Floats
+    columns: int
+    depth: int
+    group_columns: int
+    group_depth: int
+    group_step: int
+    column_step: int
+    depth_step: int
+    tap_y_step: int
+    tap_x_step: int
+    scale: Floats = Floats()
+    scaled: int = 0
+
+
+@dataclass(frozen=True)
+class Elementwise:
+    """`body(arguments, pixel: Pixel, c: Lanes)` everywhere, in any order.
+
+    `effort` is roughly the operations for one value; it sizes the work items.
+    """
+
+    body: Body
+    arguments: Record
+    over: Extent
+    scalar: bool = False
+    effort: int = 1
+
+
+@dataclass(frozen=True)
+class Runs:
+    """`body(arguments, first: Pixel, count, c: Lanes)` on runs of pixels that tile each row.
+
+    Within a run, a sliding window can keep what it has read. The target picks the length.
+    """
+
+    body: Body
+    arguments: Record
+    over: Extent
+    effort: int = 1
+
+
+@dataclass(frozen=True)
+class Sums:
+    """`count` sums for each channel, over all pixels, in an order that the shapes alone decide.
+
+    `terms(arguments, pixel: Pixel, c: Lanes, totals: Registers)` adds one pixel's share to
+    `totals`. In the end `finish(arguments, c, totals)` gets the sums.
+    """
+
+    terms: Body
+    finish: Body
+    arguments: Record
+    over: Extent
+    count: int
+    scalar: bool = False
+    effort: int = 1
+
+
+@dataclass(frozen=True)
+class Product:
+    """An implicit matrix product: `finish(arguments, pixel: int, c: Lanes, total: Vec)`.
+
+    `total` is the sum over the window's taps and the source's channels of source times filter.
+    Outside the source lie zeros. Targets repack the filters whenever the weights change.
+    """
+
+    finish: Body
+    arguments: Record
+    over: Extent
+    source: Source
+    window: Window
+    filters: Filters
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.over.pixels * self.over.c * self.window.taps * self.filters.group_depth
+
+
+@dataclass(frozen=True)
+class FilterGradient:
+    """Adds to each weight of `gradient` the sum over pixels of its source value times `delta`."""
+
+    source: Source
+    window: Window
+    delta: Tensor
+    gradient: Filters
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.delta.pixels * self.delta.c * self.window.taps * self.gradient.group_depth
+
+
+Work = Elementwise | Runs | Sums | Product | FilterGradient

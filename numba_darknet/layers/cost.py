@@ -1,0 +1,45 @@
+"""[cost]: compares its input with the truth. At inference it does nothing."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from numba_darknet.graph.emitter import Emitter
+from numba_darknet.graph.options import Choice
+from numba_darknet.kernels.language import Vec, device, where
+from numba_darknet.kernels.maths import absolute, clamp
+from numba_darknet.layers.parts.comparing import IGNORED, emit_comparison
+from numba_darknet.layers.parts.joining import Joining
+
+
+# As in Darknet, each delta is half the derivative of its cost.
+@device
+def squared(y: Vec, truth: Vec) -> tuple[Vec, Vec]:
+    error = truth - y
+    return error * error, error
+
+
+@device
+def masked(y: Vec, truth: Vec) -> tuple[Vec, Vec]:
+    return squared(y, where(truth == IGNORED, y, truth))
+
+
+@device
+def smooth(y: Vec, truth: Vec) -> tuple[Vec, Vec]:
+    error = truth - y
+    size = absolute(error)
+    return where(size < 1, error * error, 2 * size - 1), clamp(error, -1.0, 1.0)
+
+
+RULES = {"sse": squared, "masked": masked, "smooth": smooth}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CostLayer(Joining):
+    type: Annotated[str, Choice(RULES)] = "sse"
+    scale: float = 1.0
+
+    HAS_LOSS = True
+    UNSUPPORTED_IN_TRAINING = Joining.UNSUPPORTED_IN_TRAINING | {"ratio", "noobj", "thresh"}
+
+    def emit_loss(self, e: Emitter) -> None:
+        emit_comparison(e, RULES[self.type], self.scale)

@@ -1,0 +1,58 @@
+"""[dropout]: in training, zeroes values at random and scales the rest up. Otherwise nothing."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from numba_darknet.graph.emitter import SEED, Emitter
+from numba_darknet.graph.options import Range
+from numba_darknet.kernels.copies import as_deposit
+from numba_darknet.kernels.language import Lanes, Words, uniform, where
+from numba_darknet.kernels.passes import Elementwise, kernel
+from numba_darknet.kernels.records import Record
+from numba_darknet.kernels.tensor import Deposit, Pixel, Tensor, deposit
+from numba_darknet.layers.parts.joining import Joining
+
+LAYER_SALT = 0x9E3779B9
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dropout(Joining):
+    probability: Annotated[float, Range(0, 0.999999)] = 0.2
+
+    IN_PLACE = True
+    HARMLESS = frozenset({"dropblock_size_rel", "dropblock_size_abs"})
+    UNSUPPORTED_IN_TRAINING = Joining.UNSUPPORTED_IN_TRAINING | {"dropblock"}
+
+    def emit_forward(self, e: Emitter) -> None:
+        if e.training:
+            self._emit_mask(e, e.inputs[0], as_deposit(e.output))
+        else:
+            super().emit_forward(e)
+
+    def emit_backward(self, e: Emitter) -> None:
+        delta = as_deposit(e.delta) if e.shares_memory(0) else e.input_delta()
+        if delta is not None:
+            self._emit_mask(e, e.delta, delta)
+
+    def _emit_mask(self, e: Emitter, source: Tensor, target: Deposit) -> None:
+        odds = self.probability, 1 / (1 - self.probability)
+        arguments = Dropping(source, target, e.counters, self.index * LAYER_SALT, *odds)
+        e.run(Elementwise(drop, arguments, source.extent, effort=8))
+
+
+class Dropping(Record):
+    source: Tensor
+    target: Deposit
+    counters: Words
+    salt: int
+    probability: float
+    scale: float
+
+
+@kernel
+def drop(a: Dropping, pixel: Pixel, c: Lanes) -> None:
+    # The mask is a hash of the position, without padding: never stored, and alike on all targets.
+    draw = uniform(a.counters[SEED] + a.salt, pixel.at * a.source.c + c)
+    deposit(
+        a.target, pixel.at, c, where(draw < a.probability, 0.0, a.source[pixel.at, c] * a.scale)
+    )

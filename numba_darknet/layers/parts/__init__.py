@@ -1,0 +1,1 @@
+"""Passes and rules that several layers are made of."""

@@ -1,0 +1,65 @@
+"""The end of a layer that has an `activation` key, forward and backward."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from numba_darknet.graph.emitter import Emitter
+from numba_darknet.graph.layer import Layer
+from numba_darknet.graph.options import Choice
+from numba_darknet.kernels.activations import ACTIVATIONS, ALIASES, LINEAR, NEED_INPUT, Activation
+from numba_darknet.kernels.language import Lanes
+from numba_darknet.kernels.passes import Elementwise, kernel
+from numba_darknet.kernels.records import Record
+from numba_darknet.kernels.tensor import Pixel, Tensor
+
+ActivationName = Annotated[str, Choice(ACTIVATIONS, ALIASES)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Activated(Layer):
+    activation: ActivationName = "linear"
+
+    @property
+    def function(self) -> Activation:
+        return ACTIVATIONS[self.activation]
+
+    def _keeps_input(self, e: Emitter) -> bool:
+        return e.training and not e.frozen and self.activation in NEED_INPUT
+
+    def destination(self, e: Emitter) -> tuple[Tensor, Activation]:
+        """Where the layer's last pass stores, and what it applies. Call `emit_activation` next."""
+        if self._keeps_input(e):
+            return e.tensor("before activation", e.output), LINEAR
+        return e.output, self.function
+
+    def emit_activation(self, e: Emitter) -> None:
+        if self._keeps_input(e):
+            arguments = Activating(self.destination(e)[0], e.output, self.function)
+            e.run(Elementwise(activate, arguments, e.output.extent, effort=8))
+
+    def emit_activation_backward(self, e: Emitter) -> None:
+        """Multiplies `e.delta` by the slope, where it lies."""
+        if self.function is not LINEAR:
+            arguments = Sloping(self.destination(e)[0], e.output, self.function, e.delta)
+            e.run(Elementwise(multiply_by_slope, arguments, e.output.extent, effort=2))
+
+
+class Activating(Record):
+    x: Tensor
+    y: Tensor
+    activation: Activation
+
+
+class Sloping(Activating):
+    delta: Tensor
+
+
+@kernel
+def activate(a: Activating, pixel: Pixel, c: Lanes) -> None:
+    a.y[pixel.at, c] = a.activation.value(a.x[pixel.at, c], a.activation.leak)
+
+
+@kernel
+def multiply_by_slope(a: Sloping, pixel: Pixel, c: Lanes) -> None:
+    slope = a.activation.slope(a.x[pixel.at, c], a.y[pixel.at, c], a.activation.leak)
+    a.delta[pixel.at, c] = a.delta[pixel.at, c] * slope

@@ -1,0 +1,139 @@
+"""Heads that predict, in each cell and for each anchor: a box, an objectness and the classes."""
+
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numba_darknet.graph.emitter import Cost, Emitter, Truth
+from numba_darknet.graph.head import Head
+from numba_darknet.graph.options import Range
+from numba_darknet.kernels.copies import copy
+from numba_darknet.kernels.language import Floats, Lanes, Vec, device, maximum, where
+from numba_darknet.kernels.maths import log, logistic
+from numba_darknet.kernels.passes import Elementwise, kernel
+from numba_darknet.kernels.records import Record
+from numba_darknet.kernels.tensor import Pixel, Tensor
+
+X, Y, W, H, OBJECTNESS, CLASSES = range(6)
+
+
+class Survivors(NamedTuple):
+    """One entry for each prediction and class above a threshold."""
+
+    anchor: NDArray[np.intp]
+    row: NDArray[np.intp]
+    column: NDArray[np.intp]
+    class_ids: NDArray[np.intp]
+    scores: NDArray[np.float32]
+    raw_boxes: NDArray[np.float32]  # 4 x entries
+
+
+@dataclass(frozen=True, kw_only=True)
+class Anchored(Head):
+    num: Annotated[int, Range(1, 10_000)] = 1
+    anchors: Annotated[tuple[float, ...], Range(1e-30)] = ()
+    focal_loss: bool = False
+
+    UNSUPPORTED_IN_TRAINING = Head.UNSUPPORTED_IN_TRAINING | {"map"}
+
+    @property
+    def entries(self) -> int:
+        """The channels of one prediction."""
+        return CLASSES + self.classes
+
+    def anchor_sizes(self) -> NDArray[np.float32]:
+        """Width and height of each of the model's `num` anchors, or of those that are given."""
+        values = self.anchors[: 2 * self.num] or (0.5,) * (2 * self.num)
+        return np.array(values[: len(values) // 2 * 2], np.float32).reshape(-1, 2)
+
+    def emit_squashing(
+        self, e: Emitter, squashed: NDArray[np.bool_], scale: NDArray[np.float64]
+    ) -> None:
+        """The logistic function on the entries `squashed`, then a stretch about 0.5 by `scale`."""
+        y = e.output
+        tables = (e.constant(np.resize(table, y.c)) for table in (squashed, scale, (1 - scale) / 2))
+        e.run(Elementwise(squash, Squashing(e.inputs[0], y, *tables), y.extent, effort=16))
+
+    def delta_scale(self) -> float:
+        return 1.0
+
+    def emit_backward(self, e: Emitter) -> None:
+        # The losses define the delta of the head's input; no slope is left to apply.
+        if (delta := e.input_delta()) is not None:
+            e.run(copy(e.delta, delta, self.delta_scale()))
+
+    def grid(self, e: Emitter, anchors: NDArray[np.float32]) -> "Grid":
+        """`anchors` are fractions of the picture."""
+        delta = e.own_delta()
+        assert not delta.add, "a head is the first to write its own delta"
+        sizes = self.max, self.classes, len(anchors), e.output.c // self.entries
+        return Grid(e.output, delta, e.truth, e.cost, e.constant(anchors), *sizes, self.focal_loss)
+
+    def survivors(
+        self, output: NDArray[np.float32], thresh: float, least_objectness: float
+    ) -> Survivors:
+        predictions = output.reshape(-1, self.entries, *output.shape[1:])
+        anchor, row, column = np.nonzero(predictions[:, OBJECTNESS] > least_objectness)
+        likely = predictions[anchor, :, row, column]
+        scores = likely[:, CLASSES:] * likely[:, OBJECTNESS, None]
+        kept, class_ids = np.nonzero(scores > thresh)
+        places = anchor[kept], row[kept], column[kept]
+        return Survivors(*places, class_ids, scores[kept, class_ids], likely[kept, :OBJECTNESS].T)
+
+
+class Squashing(Record):
+    x: Tensor
+    y: Tensor
+    squashed: Floats
+    scale: Floats
+    shift: Floats
+
+
+class Grid(Record):
+    """What every loss over a grid of predictions reads and writes."""
+
+    y: Tensor
+    delta: Tensor
+    truth: Truth
+    cost: Cost
+    anchors: Floats
+    max_boxes: int
+    classes: int
+    anchor_count: int
+    per_cell: int
+    focal: int
+
+
+class Prediction(NamedTuple):
+    """One anchor's entries in one cell, and their deltas."""
+
+    y: Floats
+    delta: Floats
+    column: int
+    row: int
+    anchor_w: Vec
+    anchor_h: Vec
+
+
+@kernel
+def squash(a: Squashing, pixel: Pixel, c: Lanes) -> None:
+    x = a.x[pixel.at, c]
+    a.y[pixel.at, c] = where(a.squashed[c] > 0, logistic(x), x) * a.scale[c] + a.shift[c]
+
+
+@device
+def prediction(grid: Grid, image: int, row: int, column: int, slot: int, anchor: int) -> Prediction:
+    y, delta = grid.y, grid.delta
+    at, first = (image * y.h + row) * y.w + column, slot * (CLASSES + grid.classes)
+    entries, deltas = y.data + (at * y.step + first), delta.data + (at * delta.step + first)
+    size = grid.anchors + 2 * anchor
+    return Prediction(entries, deltas, column, row, size[0], size[1])
+
+
+@device
+def focal_factor(p: Vec) -> Vec:
+    """From the probability of the true class."""
+    p = maximum(1e-15, p)
+    return 0.5 * (1 - p) * (1 - p - 2 * p * log(p))

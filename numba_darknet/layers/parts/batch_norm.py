@@ -1,0 +1,162 @@
+"""Batch normalisation with its bias and activation, as cuDNN computes it for Darknet."""
+
+from numba_darknet.graph.emitter import Emitter
+from numba_darknet.graph.layer import Param
+from numba_darknet.kernels.activations import Activation
+from numba_darknet.kernels.language import Floats, Lanes, Registers, Vec, device, maximum, sqrt
+from numba_darknet.kernels.passes import Elementwise, Sums, kernel
+from numba_darknet.kernels.records import Record
+from numba_darknet.kernels.tensor import Extent, Pixel, Tensor
+
+EPSILON = 1e-5
+ROLLING_RATE = 0.01
+
+
+def batch_norm_params(channels: int, loaded: bool) -> list[Param]:
+    return [
+        Param("scales", (channels,), fill=1.0, loaded=loaded),
+        Param("rolling_mean", (channels,), learns=False, loaded=loaded),
+        Param("rolling_variance", (channels,), learns=False, loaded=loaded),
+    ]
+
+
+class Stored(Record):
+    biases: Floats
+    scales: Floats
+    rolling_mean: Floats
+    rolling_variance: Floats
+
+    @classmethod
+    def of(cls, e: Emitter) -> "Stored":
+        return cls(*map(e.param, ("biases", "scales", "rolling_mean", "rolling_variance")))
+
+
+class Folding(Record):
+    stored: Stored
+    scale: Floats
+    shift: Floats
+
+
+class Statistics(Record):
+    """One mini-batch's: `gain` is the scale over the deviation."""
+
+    z: Tensor
+    stored: Stored
+    mean: Floats
+    inverse_deviation: Floats
+    gain: Floats
+    per_value: float
+    unbiasing: float
+
+
+class Normalising(Record):
+    statistics: Statistics
+    y: Tensor
+    activation: Activation
+
+
+class Backward(Record):
+    """`mean_delta` and `tilt` are what the mean and the variance take back from each delta."""
+
+    statistics: Statistics
+    delta: Tensor
+    activation: Activation
+    bias_gradient: Floats
+    scale_gradient: Floats
+    mean_delta: Floats
+    tilt: Floats
+
+
+def emit_folding(e: Emitter, channels: int) -> tuple[Floats, Floats]:
+    """The scale and shift that inference applies, ready for the weights and the bias."""
+    scale, shift = (e.floats(name, channels, persistent=True) for name in ("scale", "shift"))
+    folding = Folding(Stored.of(e), scale, shift)
+    e.prepare(Elementwise(fold_batch_norm, folding, Extent(1, 1, 1, channels)))
+    return scale, shift
+
+
+def emit_batch_norm(e: Emitter, z: Tensor, activation: Activation) -> None:
+    statistics = _statistics(e, z)
+    e.run(Sums(add_moments, finish_moments, statistics, z.extent, count=2, effort=3))
+    e.run(Elementwise(normalise, Normalising(statistics, e.output, activation), z.extent, effort=5))
+
+
+def emit_batch_norm_backward(e: Emitter, z: Tensor, activation: Activation) -> None:
+    """Turns `e.delta` into the delta of `z`, where it lies."""
+    gradients = e.gradient("biases"), e.gradient("scales")
+    shares = e.floats("mean delta", z.c), e.floats("tilt", z.c)
+    arguments = Backward(_statistics(e, z), e.delta, activation, *gradients, *shares)
+    e.run(Sums(add_norm_gradients, finish_norm_gradients, arguments, z.extent, count=2, effort=8))
+    e.run(Elementwise(normalise_backward, arguments, z.extent, effort=10))
+
+
+def _statistics(e: Emitter, z: Tensor) -> Statistics:
+    mean, inverse, gain = (e.floats(name, z.c) for name in ("mean", "inverse deviation", "gain"))
+    unbiasing = z.pixels / max(1, z.pixels - 1)
+    return Statistics(z, Stored.of(e), mean, inverse, gain, 1 / z.pixels, unbiasing)
+
+
+@kernel
+def fold_batch_norm(a: Folding, pixel: Pixel, c: Lanes) -> None:
+    stored = a.stored
+    scale = stored.scales[c] / sqrt(stored.rolling_variance[c] + EPSILON)
+    a.scale[c] = scale
+    a.shift[c] = stored.biases[c] - scale * stored.rolling_mean[c]
+
+
+@kernel
+def add_moments(a: Statistics, pixel: Pixel, c: Lanes, totals: Registers) -> None:
+    # Moments about the first value do not cancel when the mean is far larger than the spread.
+    offset = a.z[pixel.at, c] - a.z[0, c]
+    totals[0] += offset
+    totals[1] += offset * offset
+
+
+@kernel
+def finish_moments(a: Statistics, c: Lanes, totals: Registers) -> None:
+    stored, offset = a.stored, totals[0] * a.per_value
+    mean, variance = a.z[0, c] + offset, maximum(0.0, totals[1] * a.per_value - offset * offset)
+    inverse = 1 / sqrt(variance + EPSILON)
+    a.mean[c], a.inverse_deviation[c], a.gain[c] = mean, inverse, stored.scales[c] * inverse
+    stored.rolling_mean[c] += ROLLING_RATE * (mean - stored.rolling_mean[c])
+    unbiased = variance * a.unbiasing
+    stored.rolling_variance[c] += ROLLING_RATE * (unbiased - stored.rolling_variance[c])
+
+
+@kernel
+def normalise(a: Normalising, pixel: Pixel, c: Lanes) -> None:
+    s = a.statistics
+    x = (s.z[pixel.at, c] - s.mean[c]) * s.gain[c] + s.stored.biases[c]
+    a.y[pixel.at, c] = a.activation.value(x, a.activation.leak)
+
+
+@device
+def _centred_and_delta(a: Backward, pixel: int, c: Lanes) -> tuple[Vec, Vec]:
+    """Computing the activation again is cheaper than reading it from memory."""
+    s, activation = a.statistics, a.activation
+    centred = s.z[pixel, c] - s.mean[c]
+    x = centred * s.gain[c] + s.stored.biases[c]
+    slope = activation.slope(x, activation.value(x, activation.leak), activation.leak)
+    return centred, a.delta[pixel, c] * slope
+
+
+@kernel
+def add_norm_gradients(a: Backward, pixel: Pixel, c: Lanes, totals: Registers) -> None:
+    centred, delta = _centred_and_delta(a, pixel.at, c)
+    totals[0] += delta
+    totals[1] += delta * centred
+
+
+@kernel
+def finish_norm_gradients(a: Backward, c: Lanes, totals: Registers) -> None:
+    inverse, per_value = a.statistics.inverse_deviation[c], a.statistics.per_value
+    a.bias_gradient[c] += totals[0]
+    a.scale_gradient[c] += totals[1] * inverse
+    a.mean_delta[c] = totals[0] * per_value
+    a.tilt[c] = totals[1] * per_value * inverse * inverse
+
+
+@kernel
+def normalise_backward(a: Backward, pixel: Pixel, c: Lanes) -> None:
+    centred, delta = _centred_and_delta(a, pixel.at, c)
+    a.delta[pixel.at, c] = a.statistics.gain[c] * (delta - a.mean_delta[c] - centred * a.tilt[c])

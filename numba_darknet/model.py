@@ -1,0 +1,80 @@
+"""A graph with its parameters on the host: read, initialised and saved in Darknet's layout."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numba_darknet.errors import Place
+from numba_darknet.formats.cfg import read_cfg
+from numba_darknet.formats.files import StrPath
+from numba_darknet.formats.weights import LayerArrays, read_weights, write_weights
+from numba_darknet.graph.graph import Graph, build_graph
+from numba_darknet.kernels.tensor import padded
+from numba_darknet.kernels.update import ROW
+from numba_darknet.layers import REGISTRY
+from numba_darknet.plan.emission import ParamKey
+
+
+def read_graph(
+    cfg: StrPath,
+    overrides: Mapping[str, object] | None = None,
+    size: tuple[int, int] | None = None,
+) -> Graph:
+    return build_graph(read_cfg(cfg, overrides), REGISTRY, size)
+
+
+class Model:
+    """`values` is one flat block. `arrays` are views of it, in the order of the weights file."""
+
+    def __init__(self, graph: Graph, weights: StrPath | None, *, training: bool, seed: int = 0):
+        self.graph, self.seen = graph, 0
+        params = {(node.index, p.name): p for node in graph.nodes for p in node.params}
+        self.offsets: dict[ParamKey, int] = {}
+        end = 0
+        for key, param in params.items():
+            self.offsets[key], end = end, end + padded(param.size, ROW)
+        try:
+            self.values = np.zeros(max(end, ROW), np.float32)
+        except (MemoryError, ValueError):
+            cause = f"its parameters need {4 * end / 2**30:,.1f} GB, more than there is."
+            raise Place(graph.path).error(cause, "Check the layers' filters and sizes.") from None
+        self.arrays: dict[ParamKey, NDArray[np.float32]] = {
+            key: self.values[start : start + params[key].size].reshape(params[key].shape)
+            for key, start in self.offsets.items()
+        }
+
+        loaded = set() if weights is None else self._read(weights, allow_backbone=training)
+        random = np.random.default_rng(seed)
+        for key, param in params.items():
+            if key not in loaded:
+                array = self.arrays[key]
+                array[...] = param.fill
+                if param.spread:
+                    array += param.spread * (2 * random.random(param.shape, np.float32) - 1)
+                # Darknet's variances start at 0, which only training can live with.
+                if param.name == "rolling_variance" and weights is None and not training:
+                    array[...] = 1
+
+    def save(self, path: StrPath) -> None:
+        write_weights(path, self.seen, self.arrays.values())
+
+    def _read(self, weights: StrPath, allow_backbone: bool) -> set[ParamKey]:
+        nodes = [node for node in self.graph.nodes if node.params and not node.layer.dontload]
+        keys = [[(node.index, p.name) for p in node.params if p.loaded] for node in nodes]
+        layers = [
+            LayerArrays(node.index, node.layer.title, [self.arrays[key] for key in own])
+            for node, own in zip(nodes, keys, strict=True)
+        ]
+        heads = self.graph.heads
+        backbone_end = heads[0].index - 1 if heads else None
+        info = read_weights(
+            weights, layers, allow_backbone=allow_backbone, backbone_end=backbone_end
+        )
+        self.seen = info.seen
+        if info.layers_read < len(nodes):
+            Place(str(weights)).warn(
+                f"this is a backbone: layers {nodes[info.layers_read].index} to "
+                f"{len(self.graph.nodes) - 1} start with fresh weights."
+            )
+        return {key for own in keys[: info.layers_read] for key in own}

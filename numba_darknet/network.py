@@ -1,0 +1,152 @@
+"""A loaded network: forward passes and detection."""
+
+import os
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from numba_darknet.arguments import fraction, input_rows, whole_number
+from numba_darknet.data.resize import fit, undo_letterbox
+from numba_darknet.errors import Place
+from numba_darknet.formats.files import StrPath
+from numba_darknet.formats.names import number_names, read_names
+from numba_darknet.formats.pictures import Picture, read_picture
+from numba_darknet.graph.graph import Graph
+from numba_darknet.model import Model, read_graph
+from numba_darknet.plan.inference import plan_inference
+from numba_darknet.plan.memory import Memory
+from numba_darknet.results import Detection
+from numba_darknet.scoring.nms import suppress
+from numba_darknet.targets.base import Target
+from numba_darknet.targets.choice import open_target
+
+
+class Network:
+    """What `load` returns. Calls from several threads take turns."""
+
+    names: list[str]
+    """The class names, or the class numbers as text."""
+
+    def __init__(
+        self, _model: Model, _target: Target, _batch: int, _outputs: list[int], _names: list[str]
+    ) -> None:
+        self.names = _names
+        self._model, self._graph = _model, _model.graph
+        self._batch, self._outputs = _batch, _outputs
+        # `detect` needs the heads, whichever layers `forward` was asked for.
+        computed = [*_outputs, *(head.index for head in self._graph.heads)]
+        plan = plan_inference(self._graph, _model.arrays, _target, _batch, computed)
+        shortage = Place(self._graph.path), "Use a smaller batch, width or height."
+        exchanged = [plan.input, *plan.outputs.values()]
+        self._plan = plan
+        self._memory = Memory(_target, plan.prepare, plan.forward, exchanged, shortage)
+        self._program = self._memory.program(plan.forward)
+        self._turn = threading.Lock()
+
+    def forward(self, x: ArrayLike) -> list[NDArray[np.float32]]:
+        """The outputs for any number of rows of `x`, which is (N, C, H, W) or (N, inputs)."""
+        return self._compute(input_rows(x, self._graph.input), self._outputs)
+
+    def detect(
+        self, image: Picture, thresh: float = 0.25, nms: float = 0.45, letterbox: bool | None = None
+    ) -> list[Detection]:
+        """The objects in a path, PIL image or RGB uint8 array, best first.
+
+        `nms` is the overlap above which the weaker of two boxes goes; 0 keeps all, as in Darknet.
+        Without `letterbox`, the cfg's `letter_box` decides.
+        """
+        graph, shape = self._graph, self._graph.input
+        thresh, nms = fraction("thresh", thresh), fraction("nms", nms)
+        if not graph.heads:
+            raise Place(graph.path).error(
+                "the network has no [yolo] or [region], so it cannot detect.",
+                "Use a detector's cfg, or call forward.",
+            )
+        letterbox = graph.net.letter_box if letterbox is None else letterbox
+        picture = read_picture(image, shape.c)
+        height, width = picture.shape[:2]
+        x = np.empty((1, *shape), np.float32)
+        fit(picture, x[0], letterbox)
+
+        outputs = self._compute(x, [head.index for head in graph.heads])
+        found = [h.decode(y[0], thresh, shape) for h, y in zip(graph.heads, outputs, strict=True)]
+        boxes, scores, class_ids = (np.concatenate(parts) for parts in zip(*found, strict=True))
+        finite = np.isfinite(boxes).all(axis=1)
+        boxes, scores, class_ids = boxes[finite], scores[finite], class_ids[finite]
+        if letterbox:
+            boxes = undo_letterbox(boxes, (width, height), (shape.w, shape.h))
+        kept = suppress(boxes, scores, class_ids, nms or 1.0, graph.heads[-1].distance_power())
+
+        centres, halves = boxes[kept, :2].astype(float), boxes[kept, 2:].astype(float) / 2
+        corners = np.hstack([centres - halves, centres + halves]) * (width, height, width, height)
+        columns = class_ids[kept], scores[kept], boxes[kept], corners
+        return [
+            Detection(class_id, self.names[class_id], score, tuple(box), tuple(xyxy))
+            for class_id, score, box, xyxy in zip(*(part.tolist() for part in columns), strict=True)
+        ]
+
+    def save(self, path: StrPath) -> None:
+        """Writes a Darknet .weights file, with the arrays exactly as they were loaded."""
+        self._model.save(path)
+
+    def _compute(self, x: NDArray[np.float32], layers: list[int]) -> list[NDArray[np.float32]]:
+        nodes = [self._graph.nodes[index] for index in layers]
+        shapes = [(node.shape.size,) if node.layer.FLAT else node.shape for node in nodes]
+        results = [np.empty((len(x), *shape), np.float32) for shape in shapes]
+        with self._turn:
+            for start in range(0, len(x), self._batch):
+                rows = slice(start, start + self._batch)
+                self._memory.write(self._plan.input, x[rows])
+                self._program.run()
+                for index, result in zip(layers, results, strict=True):
+                    self._memory.read(self._plan.outputs[index], result[rows])
+        return results
+
+
+def load(
+    cfg: StrPath,
+    weights: StrPath | None = None,
+    *,
+    device: str = "auto",
+    batch: int = 1,
+    size: tuple[int, int] | None = None,
+    threads: int | None = None,
+    outputs: Sequence[int] | None = None,
+    precision: str = "fp32",
+    workspace_mb: float | None = None,
+    names: StrPath | Sequence[str] | None = None,
+) -> Network:
+    """Reads a network and makes it ready to run. Without `weights` they are random.
+
+    `batch` and `size`, a width and a height, override the cfg's. `outputs` are the layers whose
+    values `forward` returns: by default the detection heads, else the last layer before [cost].
+    `names` is a .names file or a list.
+    """
+    batch = whole_number("batch", batch, 1)
+    target = open_target(device, threads, precision, workspace_mb)
+    graph = read_graph(cfg, size=None if size is None else _checked_size(size))
+    count = len(graph.nodes)
+    layers = graph.default_outputs
+    if outputs is not None:
+        layers = [whole_number("outputs", index, -count, count - 1) % count for index in outputs]
+    model = Model(graph, weights, training=False)
+    return Network(model, target, batch, layers, _class_names(graph, names))
+
+
+def _checked_size(size: tuple[int, int]) -> tuple[int, int]:
+    if np.shape(size) != (2,):
+        raise Place("size").error(f"{size!r} will not do.", "Give (width, height).")
+    return whole_number("size", size[0], 1), whole_number("size", size[1], 1)
+
+
+def _class_names(graph: Graph, names: StrPath | Sequence[str] | None) -> list[str]:
+    if names is None:
+        return number_names(graph.classes)
+    if isinstance(names, str | os.PathLike):
+        return read_names(names, graph.classes or None)
+    if graph.classes and len(names) != graph.classes:
+        cause = f"it holds {len(names)} names, but {graph.path} has {graph.classes} classes."
+        raise Place("names").error(cause, "Give one name for each class.")
+    return [str(name) for name in names]

@@ -1,0 +1,201 @@
+"""A plan in the making: layers emit work, and the target turns each piece into launches."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from numba_darknet.graph.emitter import Cost, Truth
+from numba_darknet.graph.graph import Graph, Node
+from numba_darknet.graph.layer import INPUT
+from numba_darknet.kernels.copies import Clear, Transposition, as_deposit, clear_values, from_planes
+from numba_darknet.kernels.language import Buffer, Floats, Words
+from numba_darknet.kernels.passes import Elementwise, Source, Work
+from numba_darknet.kernels.tensor import Deposit, Extent, Tensor, ceil_div, padded
+from numba_darknet.plan.storage import Storage
+from numba_darknet.targets.base import ALIGNMENT, Launch, Target
+
+ParamKey = tuple[int, str]  # a layer's index and an array's name
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """What only a training plan has."""
+
+    gradients: Mapping[ParamKey, Floats]
+    truth: Truth
+    cost: Cost
+    counters: Words
+    first_unfrozen: int
+    wants_delta: frozenset[int]  # the layers through which something learns
+
+
+class Emission:
+    def __init__(
+        self,
+        graph: Graph,
+        target: Target,
+        rows: int,
+        storage: Storage,
+        params: Mapping[ParamKey, Floats],
+        lessons: Lessons | None = None,
+    ) -> None:
+        self.graph, self.target, self.rows, self.storage = graph, target, rows, storage
+        self.params, self.lessons = params, lessons
+        self.launches: list[Launch] = []
+        self.prepare: list[Launch] = []
+        self.input = Floats(Buffer(rows * graph.input.size, persistent=True))
+        self._outputs: dict[int, Tensor] = {}
+        self._deltas: dict[int, Tensor] = {}
+        self._written: dict[int, set[int]] = {}  # the granules of each owner's delta
+        self._emitters: dict[int, LayerEmitter] = {}
+        self._imported = False
+
+    def emitter(self, node: Node) -> "LayerEmitter":
+        return self._emitters.setdefault(node.index, LayerEmitter(self, node))
+
+    def emit(self, work: Work, layer: int | None, once: bool = False) -> None:
+        scheduled = self.target.schedule(work)
+        for launch in *scheduled.prepare, *scheduled.launches:
+            launch.layer = layer
+        self.prepare += scheduled.prepare
+        (self.prepare if once else self.launches).extend(scheduled.launches)
+
+    def extent(self, index: int) -> Extent:
+        shape = self.storage.shape(index)
+        return Extent(self.rows, shape.h, shape.w, shape.c)
+
+    def new_tensor(self, like: Extent) -> Tensor:
+        step = padded(like.c, self.target.granule)
+        return Tensor(like.n, like.h, like.w, like.c, Floats(Buffer(like.pixels * step)), step)
+
+    def output(self, index: int) -> Tensor:
+        tensor = self._slice(self._outputs, index)
+        if index == INPUT and not self._imported:
+            self._imported = True
+            self.emit(Elementwise(from_planes, Transposition(tensor, self.input), tensor.extent), 0)
+        return tensor
+
+    def has_delta(self, index: int) -> bool:
+        written, granules = self._granules(index)
+        return not written.isdisjoint(granules)
+
+    def delta(self, index: int, layer: int) -> Tensor:
+        """The delta, with zeros wherever nothing has been deposited."""
+        tensor, granule = self._slice(self._deltas, index), self.target.granule
+        written, granules = self._granules(index)
+        for first, count in _runs([g for g in granules if g not in written]):
+            blank = tensor.channels((first - granules[0]) * granule, count * granule)
+            self.emit(Elementwise(clear_values, Clear(blank), blank.extent), layer)
+        written.update(granules)
+        return tensor
+
+    def deposit(self, index: int, layer: int, whole: bool) -> Deposit:
+        if self.has_delta(index) or not whole:
+            return as_deposit(self.delta(index, layer), add=True)
+        written, granules = self._granules(index)
+        written.update(granules)
+        return as_deposit(self._slice(self._deltas, index))
+
+    def _slice(self, owned: dict[int, Tensor], index: int) -> Tensor:
+        owner, first = self.storage.home(index)
+        if owner not in owned:
+            owned[owner] = self.new_tensor(self.extent(owner))
+        return owned[owner].channels(first, self.storage.shape(index).c)
+
+    def _granules(self, index: int) -> tuple[set[int], range]:
+        (owner, first), granule = self.storage.home(index), self.target.granule
+        end = ceil_div(first + self.storage.shape(index).c, granule)
+        return self._written.setdefault(owner, set()), range(first // granule, end)
+
+
+def _runs(numbers: list[int]) -> Iterator[tuple[int, int]]:
+    """The first and the count of each run of consecutive numbers."""
+    for _, pairs in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
+        run = [number for _, number in pairs]
+        yield run[0], len(run)
+
+
+class LayerEmitter:
+    """The `graph.emitter.Emitter` of one layer."""
+
+    def __init__(self, emission: Emission, node: Node) -> None:
+        self._emission, self._node, self._index = emission, node, node.index
+        self._tensors: dict[str, Tensor] = {}
+        self._arrays: dict[str, Floats] = {}
+        lessons, residual = emission.lessons, emission.storage.residuals.get(node.index)
+        self.training = lessons is not None
+        self.frozen = lessons is None or node.index < lessons.first_unfrozen
+        self.granule = emission.target.granule
+        self.network_size = emission.graph.input.w, emission.graph.input.h
+        self.residual = None if residual is None else emission.output(residual)
+
+    @property
+    def _lessons(self) -> Lessons:
+        assert self._emission.lessons is not None, "only a training plan has losses and deltas"
+        return self._emission.lessons
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [self._emission.output(source) for source in self._node.sources]
+
+    @property
+    def source(self) -> Source:
+        if self._node.sources[0] == INPUT:
+            return Source.planar(self._emission.extent(INPUT), self._emission.input)
+        return Source.of(self._emission.output(self._node.sources[0]))
+
+    @property
+    def output(self) -> Tensor:
+        return self._emission.output(self._index)
+
+    def shares_memory(self, index: int) -> bool:
+        return (self._index, index) in self._emission.storage.shared
+
+    def run(self, work: Work) -> None:
+        self._emission.emit(work, self._index)
+
+    def prepare(self, work: Work) -> None:
+        self._emission.emit(work, self._index, once=True)
+
+    def param(self, name: str) -> Floats:
+        return self._emission.params[self._index, name]
+
+    def gradient(self, name: str) -> Floats:
+        return self._lessons.gradients[self._index, name]
+
+    def constant(self, values: ArrayLike) -> Floats:
+        array = np.ascontiguousarray(values, np.float32)
+        return Floats(Buffer(array.size, persistent=True, initial=array))
+
+    def tensor(self, name: str, like: Extent) -> Tensor:
+        return self._tensors.setdefault(name, self._emission.new_tensor(like))
+
+    def floats(self, name: str, count: int, persistent: bool = False) -> Floats:
+        return self._arrays.setdefault(name, Floats(Buffer(padded(count, ALIGNMENT), persistent)))
+
+    @property
+    def delta(self) -> Tensor:
+        return self._emission.delta(self._index, self._index)
+
+    def own_delta(self) -> Deposit:
+        return self._emission.deposit(self._index, self._index, whole=True)
+
+    def input_delta(self, index: int = 0, whole: bool = True) -> Deposit | None:
+        source = self._node.sources[index]
+        wanted = source in self._lessons.wants_delta
+        return self._emission.deposit(source, self._index, whole) if wanted else None
+
+    @property
+    def truth(self) -> Truth:
+        return self._lessons.truth
+
+    @property
+    def cost(self) -> Cost:
+        return self._lessons.cost
+
+    @property
+    def counters(self) -> Words:
+        return self._lessons.counters

@@ -1,0 +1,54 @@
+"""The plan of a forward pass."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numba_darknet.graph.graph import Graph
+from numba_darknet.kernels.copies import Transposition, to_planes
+from numba_darknet.kernels.language import Buffer, Floats
+from numba_darknet.kernels.passes import Elementwise
+from numba_darknet.plan.emission import Emission, ParamKey
+from numba_darknet.plan.storage import Storage
+from numba_darknet.targets.base import Launch, Target
+
+
+@dataclass(frozen=True)
+class InferencePlan:
+    """`input` and `outputs` are planar, as in Darknet. `prepare` runs once, before all else."""
+
+    input: Floats
+    outputs: dict[int, Floats]
+    prepare: list[Launch]
+    forward: list[Launch]
+
+
+def plan_inference(
+    graph: Graph,
+    arrays: Mapping[ParamKey, NDArray[np.float32]],
+    target: Target,
+    rows: int,
+    outputs: Sequence[int],
+) -> InferencePlan:
+    needed = set(outputs)
+    for node in reversed(graph.nodes):
+        if node.index in needed:
+            needed.update(node.sources)
+    nodes = [node for node in graph.nodes if node.index in needed]
+
+    # Each array has a buffer of its own, so that those which only `prepare` reads can be freed.
+    params = {key: Floats(Buffer(array.size, True, array)) for key, array in arrays.items()}
+    storage = Storage(graph, nodes, target.granule, outputs)
+    emission = Emission(graph, target, rows, storage, params)
+    results = {}
+    for node in nodes:
+        if node.index not in storage.fused:
+            node.layer.emit_forward(emission.emitter(node))
+        if node.index in outputs:
+            y = emission.output(node.index)
+            results[node.index] = planes = Floats(Buffer(rows * node.shape.size, persistent=True))
+            export = Elementwise(to_planes, Transposition(y, planes), y.extent, effort=8)
+            emission.emit(export, node.index)
+    return InferencePlan(emission.input, results, emission.prepare, emission.launches)

@@ -1,0 +1,140 @@
+"""The plan of a training step: a mini-batch forward and backward, and the update."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numba_darknet.errors import Place
+from numba_darknet.graph.emitter import BOX_FLOATS, COUNTER_WORDS, Cost, Truth
+from numba_darknet.graph.graph import Graph
+from numba_darknet.graph.head import Head
+from numba_darknet.kernels.language import Buffer, Floats, Words
+from numba_darknet.kernels.passes import Elementwise
+from numba_darknet.kernels.tensor import Tensor, ceil_div
+from numba_darknet.kernels.update import ROW, Descent, descend
+from numba_darknet.plan.emission import Emission, Lessons, ParamKey
+from numba_darknet.plan.storage import Storage
+from numba_darknet.targets.base import Launch, Target
+
+
+@dataclass(frozen=True)
+class TrainingPlan:
+    """The host writes `input`, `truth`, `counters` and `rate`, and reads `cost` and `values`."""
+
+    input: Floats
+    truth: Truth
+    counters: Words
+    rate: Floats  # the learning rate over the rows of an update
+    cost: Floats
+    values: Floats
+    prepare: list[Launch]
+    mini_batch: list[Launch]
+    update: list[Launch]
+    # For each `stopbackward=K`, last layer first: K, and the launches that run until then.
+    early_ends: list[tuple[int, int]]
+
+    def mini_batch_length(self, updates_done: int) -> int:
+        ends = (length for until, length in self.early_ends if updates_done < until)
+        return next(ends, len(self.mini_batch))
+
+
+def plan_training(
+    graph: Graph, values: NDArray[np.float32], offsets: Mapping[ParamKey, int], target: Target
+) -> TrainingPlan:
+    """`values` is the flat block of all parameters, and `offsets` says where each array starts."""
+    rows, nodes = graph.net.rows, list(graph.nodes)
+    block, gradients, velocities = (
+        Floats(Buffer(values.size, True, initial)) for initial in (values, None, None)
+    )
+    barrier = max((node.index for node in nodes if node.layer.stopbackward == 1), default=-1)
+    step = _truth_step(graph)
+    lessons = Lessons(
+        {key: gradients + offset for key, offset in offsets.items()},
+        Truth(Floats(Buffer(rows * step, persistent=True)), step),
+        Cost(Floats(Buffer(1, persistent=True)), 1 / sum(node.layer.HAS_LOSS for node in nodes)),
+        Words(Buffer(2 * COUNTER_WORDS, persistent=True)),
+        first_unfrozen=barrier,
+        wants_delta=_learning_paths(graph, barrier),
+    )
+    params = {key: block + offset for key, offset in offsets.items()}
+    storage = Storage(graph, nodes, target.granule, outputs=None)
+    emission = Emission(graph, target, rows, storage, params, lessons)
+
+    for node in nodes:
+        node.layer.emit_forward(emission.emitter(node))
+        if node.layer.HAS_LOSS:
+            node.layer.emit_loss(emission.emitter(node))
+    early_ends = []
+    for node in reversed(nodes):
+        if node.layer.stopbackward > 1:
+            early_ends.append((node.layer.stopbackward, len(emission.launches)))
+        if node.index in lessons.wants_delta and emission.has_delta(node.index):
+            node.layer.emit_backward(emission.emitter(node))
+
+    rules = _update_rules(graph, offsets, values.size // ROW, barrier)
+    rate = Floats(Buffer(1, persistent=True))
+    tensors = [Tensor(1, 1, len(rules), ROW, data, ROW) for data in (block, gradients, velocities)]
+    descent = Descent(
+        tensors[0],
+        tensors[1],
+        tensors[2],
+        Floats(Buffer(rules.size, True, rules)),
+        rate,
+        graph.net.momentum,
+    )
+    update = target.schedule(Elementwise(descend, descent, tensors[0].extent, effort=6)).launches
+    return TrainingPlan(
+        emission.input,
+        lessons.truth,
+        lessons.counters,
+        rate,
+        lessons.cost.total,
+        block,
+        emission.prepare,
+        emission.launches,
+        [*update, *emission.prepare],
+        early_ends,
+    )
+
+
+def _truth_step(graph: Graph) -> int:
+    """The floats of truth for one row, on which all losses must agree."""
+    losses = [node for node in graph.nodes if node.layer.HAS_LOSS]
+    if not losses:
+        raise Place(graph.path).error(
+            "no layer has a loss, so the network cannot be trained.",
+            "End it with [yolo], [region], [softmax] or [cost].",
+        )
+    needs = ["boxes" if isinstance(n.layer, Head) else f"{n.shape.size} values" for n in losses]
+    for node, need in zip(losses, needs, strict=True):
+        if need != needs[0]:
+            cause = f"needs {need} as its truth, but the {losses[0].layer.title} needs {needs[0]}."
+            raise node.layer.error("", cause, "Remove one of the two, or give them one shape.")
+    if graph.heads:
+        return 1 + BOX_FLOATS * max(head.max for head in graph.heads)
+    return losses[0].shape.size
+
+
+def _learning_paths(graph: Graph, barrier: int) -> frozenset[int]:
+    paths: set[int] = set()
+    for node in graph.nodes[barrier + 1 :]:
+        if not node.layer.onlyforward and (node.params or not paths.isdisjoint(node.sources)):
+            paths.add(node.index)
+    return frozenset(paths)
+
+
+def _update_rules(
+    graph: Graph, offsets: Mapping[ParamKey, int], rows: int, barrier: int
+) -> NDArray[np.float32]:
+    """Each row's factor on the rate, and its decay. Layers that get no gradient still decay."""
+    rules = np.zeros((rows, 2), np.float32)
+    decay = graph.net.decay * graph.net.rows_per_update
+    for node in graph.nodes[max(barrier, 0) :]:
+        for param in node.params:
+            if param.learns:
+                first = offsets[node.index, param.name] // ROW
+                rule = node.layer.learning_rate, decay * param.decays
+                rules[first : first + ceil_div(param.size, ROW)] = rule
+    return rules

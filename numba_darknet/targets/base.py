@@ -1,0 +1,98 @@
+"""What a plan needs of a target."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numba_darknet.kernels.language import Buffer
+from numba_darknet.kernels.passes import Work
+from numba_darknet.kernels.records import Record, layout_of
+from numba_darknet.targets.cache import Variant
+
+# Every buffer starts on a multiple of this many floats, and as many past its end may be read.
+ALIGNMENT = 16
+
+
+@dataclass
+class Launch:
+    """`items` independent calls of `entry` on `job`; all end before the next launch starts."""
+
+    name: str
+    entry: Callable[..., Any]
+    job: Record
+    items: int
+    flops: int = 0
+    scratch: int = 0  # floats of private memory that a worker needs
+    layer: int | None = None
+
+    @property
+    def variant(self) -> Variant:
+        return Variant(self.entry, layout_of(self.job))
+
+
+@dataclass
+class Scheduled:
+    """The launches for some work, and those to repeat whenever the weights have changed."""
+
+    launches: list[Launch]
+    prepare: list[Launch] = field(default_factory=list)
+
+
+class Block(ABC):
+    """Memory on a target. Offsets count floats."""
+
+    address: int
+
+    @abstractmethod
+    def write(self, offset: int, values: NDArray[Any]) -> None:
+        """Copies a contiguous array's bytes in."""
+
+    @abstractmethod
+    def read(self, offset: int, out: NDArray[Any]) -> None:
+        """Fills a contiguous array, once all earlier runs have ended."""
+
+
+class Program(ABC):
+    @abstractmethod
+    def run(self) -> None: ...
+
+    @abstractmethod
+    def timed_run(self) -> NDArray[np.float64]:
+        """Runs, and returns each launch's seconds."""
+
+
+class Target(ABC):
+    name: str
+    granule: int  # channels are padded to a multiple of this
+
+    @abstractmethod
+    def schedule(self, work: Work) -> Scheduled:
+        """Chooses the kernels. This compiles and allocates nothing."""
+
+    @abstractmethod
+    def compile(self, launches: Sequence[Launch]) -> None:
+        """Makes the launches' kernels ready."""
+
+    @abstractmethod
+    def reserve(self, floats: int) -> None:
+        """Raises MemoryError if allocations of this size in all would not fit."""
+
+    @abstractmethod
+    def allocate(self, floats: int) -> Block:
+        """Zeroed memory. Raises MemoryError if there is not enough."""
+
+    @abstractmethod
+    def program(self, launches: Sequence[Launch], address_of: Callable[[Buffer], int]) -> Program:
+        """The launches, bound to their memory and ready to be replayed."""
+
+
+def aligned_zeros(count: int, dtype: type[np.generic] = np.float32) -> NDArray[Any]:
+    """Zeros that start on a cache line. The system backs a page only once it is written."""
+    size = count * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 8 * ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % (4 * ALIGNMENT)
+    return raw[start : start + size].view(dtype)

@@ -1,0 +1,160 @@
+"""The CPU's weight gradient: the product of a few source channels and a panel, summed over pixels.
+
+Both operands step from pixel to pixel, often by a power of two, which caches take badly. So an item
+copies a chunk of each into its scratch memory first, which also settles padding and strides.
+"""
+
+from numba_darknet.kernels.language import (
+    Floats,
+    device,
+    divide,
+    lanes,
+    minimum,
+    registers,
+    unroll,
+)
+from numba_darknet.kernels.panels import Panels, first_channel, gradient_panels, panel_depth
+from numba_darknet.kernels.passes import FilterGradient, Filters, Source, Window
+from numba_darknet.kernels.records import Record
+from numba_darknet.kernels.tensor import Tensor, ceil_div, following, locate, padded
+from numba_darknet.targets.base import Launch
+from numba_darknet.targets.cpu.lanewise import schedule_sweep
+from numba_darknet.targets.cpu.machine import Machine
+from numba_darknet.targets.cpu.tiles import Tile, choose_tile
+
+CHUNK = 128
+# An item's share of the gradient. With both copies of a chunk it fits the second-level cache.
+MOST_ROWS, MOST_COLUMNS = 192, 128
+# Pixels are split by the shapes alone, so that the number of threads does not change a result.
+WANTED_ITEMS = 32
+LEAST_PIXELS = 512
+
+
+class Accumulation(Record):
+    """An item sums `share` pixels into `block` rows (tap and channel) of `group` panels."""
+
+    source: Source
+    window: Window
+    delta: Tensor
+    filters: Filters
+    panels: Panels
+    tile: Tile
+    channels: int
+    share: int
+    block: int
+    blocks: int
+    group: int
+    groups: int
+    line: int
+
+
+def schedule_filter_gradient(work: FilterGradient, machine: Machine, threads: int) -> list[Launch]:
+    filters, window, pixels = work.gradient, work.window, work.delta.pixels
+    tile = choose_tile(machine, filters, lambda rows, depth: padded(window.taps * depth, rows))
+    rows = window.taps * panel_depth(filters, tile.columns)
+    panel_count = ceil_div(filters.columns, tile.columns)
+
+    block = padded(ceil_div(rows, ceil_div(rows, MOST_ROWS)), tile.rows)
+    # Panels share a copy of the source only if they meet the same channels.
+    most_panels = MOST_COLUMNS // tile.columns if filters.group_depth == filters.depth else 1
+    group = ceil_div(panel_count, ceil_div(panel_count, most_panels))
+    blocks, groups = ceil_div(rows, block), ceil_div(panel_count, group)
+    copies = max(1, min(WANTED_ITEMS // (blocks * groups), pixels // LEAST_PIXELS))
+    share = ceil_div(pixels, 1 << copies.bit_length() - 1)
+    panels, unpacking = gradient_panels(filters, window, tile.columns, ceil_div(pixels, share))
+
+    line = padded(block, tile.lanes) + tile.lanes  # copies run over by up to a vector
+    channels = padded(work.delta.c, machine.granule)
+    sizes = channels, share, block, blocks, group, groups, line
+    job = Accumulation(work.source, window, work.delta, filters, panels, tile, *sizes)
+    name = f"filter_gradient {tile.rows}x{tile.columns}"
+    items, scratch = panels.copies * blocks * groups, CHUNK * (line + group * tile.columns)
+    return [
+        Launch(name, accumulate, job, items, work.flops, scratch),
+        schedule_sweep(unpacking, machine, threads),
+    ]
+
+
+@device
+def accumulate(job: Accumulation, item: int, scratch: Floats) -> None:
+    panels, tile, delta = job.panels, job.tile, job.delta
+    rest, block = divide(item, job.blocks)
+    copy, group = divide(rest, job.groups)
+    rows, columns = panels.taps_y * panels.taps_x * panels.depth, tile.vectors * tile.lanes
+    first_row, first_panel = block * job.block, group * job.group
+    row_count = minimum(job.block, rows - first_row)
+    panel_count = minimum(job.group, panels.count - first_panel)
+    begin = copy * job.share
+    end = minimum(begin + job.share, delta.n * delta.h * delta.w)
+
+    sources, deltas = scratch, scratch + CHUNK * job.line
+    totals = registers(lanes(tile.width, 0))
+    for start in range(begin, end, CHUNK):
+        count = minimum(CHUNK, end - start)
+        _copy_sources(job, start, count, first_panel, first_row, row_count, sources)
+        _copy_deltas(job, start, count, first_panel, panel_count, deltas)
+        for row in range(0, row_count, tile.rows):
+            for panel in range(panel_count):
+                for slot in unroll(tile.rows * tile.vectors):
+                    totals[slot] = 0.0
+                x, d = sources + row, deltas + panel * CHUNK * columns
+                for _ in range(count):
+                    for r in unroll(tile.rows):
+                        for vector in unroll(tile.vectors):
+                            c = lanes(tile.width, vector * tile.lanes)
+                            totals[r * tile.vectors + vector] += x[r] * d[c]
+                    x, d = x + job.line, d + columns
+                place = (copy * panels.count + first_panel + panel) * rows + first_row + row
+                out = panels.data + place * columns
+                for r in unroll(tile.rows):
+                    if row + r < row_count:
+                        for vector in unroll(tile.vectors):
+                            c = lanes(tile.width, r * columns + vector * tile.lanes)
+                            earlier = out[c] if start > begin else 0.0
+                            out[c] = totals[r * tile.vectors + vector] + earlier
+
+
+@device
+def _copy_sources(
+    job: Accumulation, start: int, count: int, panel: int, first_row: int, rows: int, out: Floats
+) -> None:
+    """Fills `out[pixel][row]`, a tap at a time. A tap's last vector runs over into the next."""
+    source, window, tile = job.source, job.window, job.tile
+    corner, done = locate(job.delta, start), 0
+    while done < rows:
+        tap, k = divide(first_row + done, job.panels.depth)
+        ty, tx = divide(tap, window.size_x)
+        length = minimum(rows - done, job.panels.depth - k)
+        channel = first_channel(job.filters, job.panels, panel) + k
+        data, pixel, line = source.data + channel * source.channel_step, corner, out + done
+        for _ in range(count):
+            y = pixel.y * window.stride_y - window.pad_y + ty * window.dilation_y
+            x = pixel.x * window.stride_x - window.pad_x + tx * window.dilation_x
+            values = data + (
+                pixel.image * source.image_step + (y * source.w + x) * source.pixel_step
+            )
+            inside = 0 <= y < source.h and 0 <= x < source.w
+            if source.channel_step == 1:
+                for i in range(0, length, tile.lanes):
+                    line[lanes(tile.width, i)] = values[lanes(tile.width, i)] if inside else 0.0
+            else:
+                for i in range(length):
+                    line[i] = values[i * source.channel_step] if inside else 0.0
+            pixel, line = following(job.delta, pixel), line + job.line
+        done += length
+
+
+@device
+def _copy_deltas(
+    job: Accumulation, start: int, count: int, first_panel: int, panels: int, out: Floats
+) -> None:
+    """Fills `out[panel][pixel][column]`."""
+    tile, columns = job.tile, job.tile.vectors * job.tile.lanes
+    for pixel in range(count):
+        for panel in range(panels):
+            line = out + (panel * CHUNK + pixel) * columns
+            for vector in unroll(tile.vectors):
+                column = (first_panel + panel) * columns + vector * tile.lanes
+                if column < job.channels:
+                    values = job.delta[start + pixel, lanes(tile.width, column, job.channels)]
+                    line[lanes(tile.width, vector * tile.lanes)] = values

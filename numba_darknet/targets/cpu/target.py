@@ -1,0 +1,111 @@
+"""The CPU as a plan sees it."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numba_darknet.kernels.language import Buffer
+from numba_darknet.kernels.passes import FilterGradient, Product, Sums, Work
+from numba_darknet.kernels.records import pack
+from numba_darknet.kernels.tensor import padded
+from numba_darknet.targets.base import (
+    ALIGNMENT,
+    Block,
+    Launch,
+    Program,
+    Scheduled,
+    Target,
+    aligned_zeros,
+)
+from numba_darknet.targets.cpu import replay
+from numba_darknet.targets.cpu.filter_gradient import schedule_filter_gradient
+from numba_darknet.targets.cpu.lanewise import schedule_sums, schedule_sweep
+from numba_darknet.targets.cpu.loader import loader
+from numba_darknet.targets.cpu.machine import Machine, free_memory, this_machine, usable_cores
+from numba_darknet.targets.cpu.pool import REPLAY, pool
+from numba_darknet.targets.cpu.product import schedule_product
+
+
+class HostBlock(Block):
+    def __init__(self, floats: int) -> None:
+        self._values = aligned_zeros(floats)
+        self.address = self._values.ctypes.data
+
+    def write(self, offset: int, values: NDArray[Any]) -> None:
+        flat = values.reshape(-1).view(np.float32)
+        self._values[offset : offset + flat.size] = flat
+
+    def read(self, offset: int, out: NDArray[Any]) -> None:
+        flat = out.reshape(-1).view(np.float32)
+        flat[:] = self._values[offset : offset + flat.size]
+
+
+class CpuProgram(Program):
+    """A table of launches in the form that `replay` walks."""
+
+    def __init__(
+        self, launches: Sequence[Launch], address_of: Callable[[Buffer], int], threads: int
+    ) -> None:
+        self._threads, self._count = threads, len(launches)
+        self._jobs = [np.array(pack(launch.job, address_of), np.int64) for launch in launches]
+        step = padded(max((launch.scratch for launch in launches), default=0), ALIGNMENT)
+        self._scratch = aligned_zeros(threads * step)
+
+        self._table = aligned_zeros(replay.LINE * (1 + self._count * (2 + threads)), np.int64)
+        self._table[replay.LAUNCHES] = self._count
+        self._table[replay.SCRATCH] = self._scratch.ctypes.data
+        self._table[replay.SCRATCH_STEP] = step
+        rows = self._table[replay.LINE :].reshape(self._count, replay.LINE * (2 + threads))
+        rows[:, replay.FUNCTION] = loader().addresses(launch.variant for launch in launches)
+        rows[:, replay.JOB] = [job.ctypes.data for job in self._jobs]
+        rows[:, replay.ITEMS] = [launch.items for launch in launches]
+        self._address = self._table.ctypes.data
+
+    def run(self) -> None:
+        pool(self._threads).run(self._address)
+
+    def timed_run(self) -> NDArray[np.float64]:
+        clock = np.zeros(self._count + 1, np.int64)
+        self._table[replay.CLOCK] = clock.ctypes.data
+        try:
+            start = time.perf_counter()
+            self.run()
+            seconds = time.perf_counter() - start
+        finally:
+            self._table[replay.CLOCK] = 0
+        return np.diff(clock) * (seconds / max(1, int(clock[-1] - clock[0])))
+
+
+class CpuTarget(Target):
+    name = "cpu"
+
+    def __init__(self, threads: int | None = None, machine: Machine | None = None) -> None:
+        self.threads = threads or usable_cores()
+        self.machine = machine or this_machine()
+        self.granule = self.machine.granule
+
+    def schedule(self, work: Work) -> Scheduled:
+        if isinstance(work, Product):
+            return schedule_product(work, self.machine, self.threads)
+        if isinstance(work, FilterGradient):
+            return Scheduled(schedule_filter_gradient(work, self.machine, self.threads))
+        if isinstance(work, Sums):
+            return Scheduled(schedule_sums(work, self.machine))
+        return Scheduled([schedule_sweep(work, self.machine, self.threads)])
+
+    def compile(self, launches: Sequence[Launch]) -> None:
+        loader().addresses([REPLAY, *(launch.variant for launch in launches)])
+
+    def reserve(self, floats: int) -> None:
+        # The system promises more than it has, and would end the process at the first step.
+        if 4 * floats > free_memory():
+            raise MemoryError
+
+    def allocate(self, floats: int) -> Block:
+        return HostBlock(floats)
+
+    def program(self, launches: Sequence[Launch], address_of: Callable[[Buffer], int]) -> Program:
+        return CpuProgram(launches, address_of, self.threads)

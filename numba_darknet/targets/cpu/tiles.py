@@ -1,0 +1,47 @@
+"""The shape of the register tile that products accumulate in."""
+
+from collections.abc import Callable
+
+from numba_darknet.kernels.language import Width
+from numba_darknet.kernels.panels import panel_depth
+from numba_darknet.kernels.passes import Filters
+from numba_darknet.kernels.records import Fixed, Record
+from numba_darknet.kernels.tensor import padded
+from numba_darknet.targets.cpu.machine import Machine
+
+# Rows, vectors in a row, and the time per multiply-add relative to the best, by register count.
+# A tile leaves registers for one row of weights and one broadcast; a narrow one waits for loads.
+SHAPES = {
+    16: [(6, 2, 1.0), (4, 3, 1.03), (8, 1, 1.3)],
+    32: [(8, 3, 1.0), (10, 2, 1.03), (10, 1, 1.3)],
+}
+# Without fused multiply-adds, each product needs a register too.
+SHAPES_WITHOUT_FMA = [(4, 2, 1.0), (8, 1, 1.3)]
+
+
+class Tile(Record):
+    """`rows` x `vectors` accumulators of `lanes` floats each."""
+
+    rows: Fixed
+    vectors: Fixed
+    lanes: Fixed
+    width: Width
+
+    @property
+    def columns(self) -> int:
+        return self.vectors * self.lanes
+
+
+def choose_tile(machine: Machine, filters: Filters, work: Callable[[int, int], int]) -> Tile:
+    """The tile that wastes least. `work(rows, depth)` is the multiply-adds for one column."""
+    lanes = machine.width.lanes
+    plain_sse = (lanes, machine.vector_registers) == (4, 16)
+
+    def cost(shape: tuple[int, int, float]) -> float:
+        rows, vectors, slowness = shape
+        depth = panel_depth(filters, vectors * lanes)
+        return slowness * padded(filters.columns, vectors * lanes) * work(rows, depth)
+
+    shapes = SHAPES_WITHOUT_FMA if plain_sse else SHAPES[machine.vector_registers]
+    rows, vectors, _ = min(shapes, key=cost)
+    return Tile(rows, vectors, lanes, machine.width)

@@ -1,0 +1,135 @@
+"""One training iteration at a time, on batches that the caller supplies."""
+
+import threading
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from numba_darknet.arguments import input_rows, real_array, whole_number
+from numba_darknet.errors import Place
+from numba_darknet.formats.files import StrPath
+from numba_darknet.graph.emitter import BOX_FLOATS, COUNTER_WORDS, SEED, SEEN
+from numba_darknet.model import Model, read_graph
+from numba_darknet.plan.memory import Memory
+from numba_darknet.plan.training import plan_training
+from numba_darknet.targets.base import Program
+from numba_darknet.targets.choice import open_target
+from numba_darknet.training.schedule import learning_rate
+
+
+class Trainer:
+    """Trains a network as Darknet does. `weights` may be a backbone, or None for a fresh start.
+
+    `overrides` sets cfg keys: `{"momentum": 0.95, "yolo.jitter": 0.1, "12.stopbackward": 1}`.
+    """
+
+    def __init__(
+        self,
+        cfg: StrPath,
+        weights: StrPath | None = None,
+        *,
+        device: str = "auto",
+        threads: int | None = None,
+        seed: int = 0,
+        precision: str = "fp32",
+        workspace_mb: float | None = None,
+        overrides: Mapping[str, object] | None = None,
+    ) -> None:
+        self._seed = whole_number("seed", seed, 0, 2**64 - 1)
+        target = open_target(device, threads, precision, workspace_mb)
+        graph = read_graph(cfg, overrides)
+        self._net = graph.net
+        for section in graph.net, *(node.layer for node in graph.nodes):
+            section.check_trainable()
+        self._model = model = Model(graph, weights, training=True, seed=self._seed)
+        self._plan = plan = plan_training(graph, model.values, model.offsets, target)
+
+        fix = f"Raise subdivisions: each mini-batch now has {graph.net.rows} rows."
+        exchanged = plan.input, plan.truth.data, plan.counters, plan.rate, plan.cost, plan.values
+        repeated = [*plan.mini_batch, *plan.update]
+        shortage = graph.net.place("subdivisions"), fix
+        self._memory = Memory(target, plan.prepare, repeated, exchanged, shortage)
+        self._update = self._memory.program(plan.update)
+        self._mini_batches: dict[int, Program] = {}
+        self._turn = threading.Lock()
+
+    @property
+    def iteration(self) -> int:
+        """The updates done so far, as the weights' count of rows seen tells."""
+        return self._model.seen // self._net.rows_per_update
+
+    def learning_rate(self, iteration: int) -> float:
+        """The rate of that update. The first update is iteration 1."""
+        return learning_rate(self._net, iteration, self._seed)
+
+    def step(self, x: ArrayLike, truth: ArrayLike | Sequence[ArrayLike]) -> float:
+        """Every subdivision of one batch, then one update. Returns the loss that Darknet reports.
+
+        A detector's `truth` has a (k, 5) array for each picture, of rows class, x, y, w, h; each
+        head learns from the first `max` of them. Otherwise it has a row for each row of `x`.
+        """
+        net, plan, memory = self._net, self._plan, self._memory
+        rows = input_rows(x, self._model.graph.input)
+        if len(rows) != net.rows_per_update:
+            cause = f"it has {len(rows)} rows, but the cfg's batch is {net.rows_per_update}."
+            raise Place("x").error(cause, "Give one whole batch, or override batch.")
+        truths = self._boxes(truth) if self._model.graph.heads else self._values(truth)
+
+        cost = np.zeros(1, np.float32)
+        with self._turn:
+            mini_batch = self._mini_batch()
+            memory.write(plan.cost, cost)
+            for start in range(0, len(rows), net.rows):
+                self._model.seen += net.rows
+                memory.write(plan.input, rows[start : start + net.rows])
+                memory.write(plan.truth.data, truths[start : start + net.rows])
+                memory.write(plan.counters, self._counters())
+                mini_batch.run()
+            rate = self.learning_rate(self.iteration) / net.rows_per_update
+            memory.write(plan.rate, np.array([rate], np.float32))
+            self._update.run()
+            memory.read(plan.cost, cost)
+        return float(cost[0]) / net.rows_per_update
+
+    def save(self, path: StrPath) -> None:
+        """Writes a Darknet .weights file."""
+        with self._turn:
+            self._memory.read(self._plan.values, self._model.values)
+            self._model.save(path)
+
+    def _mini_batch(self) -> Program:
+        length = self._plan.mini_batch_length(self.iteration)
+        if length not in self._mini_batches:
+            self._mini_batches[length] = self._memory.program(self._plan.mini_batch[:length])
+        return self._mini_batches[length]
+
+    def _counters(self) -> NDArray[np.int64]:
+        counters, seen = np.zeros(COUNTER_WORDS, np.int64), self._model.seen
+        counters[SEEN] = min(seen, 2**63 - 1)
+        counters[SEED] = np.random.SeedSequence([self._seed, seen]).generate_state(1)[0]
+        return counters
+
+    def _values(self, truth: ArrayLike | Sequence[ArrayLike]) -> NDArray[np.float32]:
+        rows, size = self._net.rows_per_update, self._plan.truth.step
+        values = real_array("truth", truth)  # type: ignore[arg-type]
+        if len(values) != rows or values.size != rows * size:
+            cause = f"its shape is {values.shape}, but the network gives {rows} rows of {size}."
+            raise Place("truth").error(cause, "Give one value for each output.")
+        return values
+
+    def _boxes(self, truth: ArrayLike | Sequence[ArrayLike]) -> NDArray[np.float32]:
+        rows, step = self._net.rows_per_update, self._plan.truth.step
+        fix = f"Give {rows} arrays of shape (k, 5), with rows of class, x, y, w, h."
+        if not isinstance(truth, Sequence | np.ndarray) or len(truth) != rows:
+            raise Place("truth").error("it does not have one entry for each picture.", fix)
+        packed = np.zeros((rows, step), np.float32)
+        for index, entry in enumerate(truth):
+            boxes = real_array(f"truth[{index}]", entry)
+            if boxes.size and boxes.shape[1:] != (BOX_FLOATS,):
+                raise Place(f"truth[{index}]").error(f"its shape is {boxes.shape}.", fix)
+            if not np.isfinite(boxes).all():
+                raise Place(f"truth[{index}]").error("it holds NaN or infinity.", fix)
+            kept = boxes.reshape(-1)[: step - 1]
+            packed[index, 0], packed[index, 1 : 1 + kept.size] = kept.size // BOX_FLOATS, kept
+        return packed

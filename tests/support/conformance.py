@@ -1,0 +1,97 @@
+"""Runs the cases in tests/conformance through the public interface, on any device."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import numba_darknet as nd
+
+ROOT = Path(__file__).resolve().parents[1] / "conformance"
+
+# Cases that need layers or options which the engine refuses.
+NOT_SUPPORTED = {
+    "heads": """detection_basic detection_softmax detection_yolov1 gaussian_basic gaussian_giou
+        region_tree""",
+    "layers": """activation_layer adam adam_constants batchnorm_layer cfg_syntax connected
+        connected_after_conv connected_bn connected_delta_clip conv_antialiasing conv_binary
+        conv_share_index conv_xnor conv_xnor_bn crnn crnn_bn crop deconv deconv_bn dontload
+        dontloadscales dropout gru gru_bn header_seen32 header_transposed local local_avgpool lrn
+        lstm lstm_bn maxpool_stride_xy_antialiasing reorg reorg3d reorg_reverse rnn rnn_bn_shortcut
+        sam softmax_groups softmax_noloss softmax_soft_labels softmax_temperature softmax_tree""",
+}
+
+
+def cases():
+    """Every case as a pytest parameter, named like `layers/conv_bn`."""
+    refused = pytest.mark.xfail(raises=nd.DarknetError, reason="not supported")
+    return [
+        pytest.param(
+            f"{group}/{folder.name}", marks=refused if folder.name in names.split() else ()
+        )
+        for group, names in NOT_SUPPORTED.items()
+        for folder in sorted((ROOT / group).iterdir())
+        if folder.is_dir()
+    ]
+
+
+def relative_error(actual, expected):
+    actual, expected = (np.ravel(array).astype(np.float64) for array in (actual, expected))
+    assert actual.shape == expected.shape
+    return np.linalg.norm(actual - expected) / max(np.linalg.norm(expected), 1e-30)
+
+
+def check_case(name, tmp_path, **options):
+    folder = ROOT / name
+    facts, arrays = json.loads((folder / "case.json").read_text()), np.load(folder / "case.npz")
+    check_inference(folder, facts, arrays, options)
+    if facts["train"]:
+        check_training(folder, facts, arrays, tmp_path / "trained.weights", options)
+
+
+def check_inference(folder, facts, arrays, options):
+    files, x = (folder / "net.cfg", folder / "start.weights"), arrays["input"]
+    layers = [int(key[7:]) for key in arrays if key.startswith("output_")]
+    net = nd.load(*files, batch=len(x), outputs=layers, **options)
+    for layer, output in zip(layers, net.forward(x), strict=True):
+        assert relative_error(output, arrays[f"output_{layer}"]) <= 1e-3, f"layer {layer}"
+
+    if "detections" in arrays:
+        check_detections(net, x, facts["thresh"], arrays["detections"])
+    else:
+        # Asked for the last output alone, the plan fuses and reuses more.
+        (output,) = nd.load(*files, **options).forward(x)
+        assert relative_error(output, arrays[f"output_{facts['last_output']}"]) <= 1e-3
+
+
+def check_detections(net, x, thresh, expected):
+    graph, found = net._graph, []
+    for head, outputs in zip(graph.heads, net.forward(x), strict=True):
+        for picture, output in enumerate(outputs):
+            boxes, scores, class_ids = head.decode(output, thresh, graph.input)
+            found += [(picture, c, s, *b) for b, s, c in zip(boxes, scores, class_ids, strict=True)]
+    assert len(found) == len(expected)
+    # Near ties in confidence may swap, so each row looks for its partner.
+    distances = np.abs(np.array(found)[:, None] - expected) / np.maximum(1, np.abs(expected))
+    assert distances.max(axis=2).min(axis=0).max() <= 1e-3
+
+
+def check_training(folder, facts, arrays, saved, options):
+    trainer = nd.Trainer(folder / "net.cfg", folder / "start.weights", **options)
+    truths = arrays["train_boxes" if "train_boxes" in arrays else "train_truth"]
+    costs = [trainer.step(x, truth) for x, truth in zip(arrays["train_input"], truths, strict=True)]
+    assert relative_error(costs, arrays["train_cost"]) <= 1e-3
+
+    trainer.save(saved)
+    paths = folder / "start.weights", folder / "trained.weights", saved
+    assert saved.read_bytes()[12:20] == paths[1].read_bytes()[12:20], "the count of rows seen"
+    start, expected, actual = (np.fromfile(path, np.float32, offset=20) for path in paths)
+    assert actual.shape == expected.shape
+    for layer, name, offset, count in facts.get("blocks", [("all", "weights", 0, len(start))]):
+        part = slice(offset, offset + count)
+        change, wanted = actual[part] - start[part], expected[part] - start[part]
+        if wanted.any():
+            assert relative_error(change, wanted) <= 2e-2, f"layer {layer}, {name}"
+        else:
+            assert not change.any(), f"layer {layer}, {name} must not change"
