@@ -1,0 +1,55 @@
+"""Batches of augmented pictures, each prepared in the background while the one before trains."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numba_darknet.data.augment import Augmenter
+
+
+@dataclass(frozen=True)
+class Batch:
+    x: NDArray[np.float32]
+    truth: list[NDArray[np.float32]]
+
+
+class Loader:
+    """Two buffers take turns, so a batch is valid until the next one is asked for."""
+
+    def __init__(self, augmenter: Augmenter, rows: int, threads: int) -> None:
+        self._augmenter = augmenter
+        self._in_use = np.empty((rows, *augmenter.shape), np.float32)
+        self._in_work = np.empty_like(self._in_use)
+        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="nd-loader")
+        self._iteration_in_work: int | None = None
+        self._jobs: list[Future[NDArray[np.float32]]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def batch(self, iteration: int) -> Batch:
+        if self._iteration_in_work != iteration:
+            self._abandon()
+            self._start(iteration)
+        truth = [job.result() for job in self._jobs]
+        self._in_use, self._in_work = self._in_work, self._in_use
+        self._start(iteration + 1)
+        return Batch(self._in_use, truth)
+
+    def _start(self, iteration: int) -> None:
+        self._iteration_in_work = iteration
+        self._jobs = [
+            self._pool.submit(self._augmenter.fill, row, iteration, index)
+            for index, row in enumerate(self._in_work)
+        ]
+
+    def _abandon(self) -> None:
+        for job in self._jobs:
+            if not job.cancel():
+                job.exception()  # waits, so that it no longer writes to the buffer
