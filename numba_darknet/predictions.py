@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -33,14 +34,17 @@ def output_stems(pictures: Sequence[Path], out: Path) -> list[Path]:
     return stems
 
 
-def refuse_overwriting_sources(pictures: Sequence[Path], out: Path, labels: bool) -> None:
-    """Raise if a file to be saved is one of the pictures, or with `labels` its ground truth."""
+def refuse_overwriting_sources(
+    pictures: Sequence[Path], out: Path, *, drawings: bool, labels: bool
+) -> None:
+    """Raise if a file to be saved is one of the pictures, or its ground truth."""
     if not out.is_dir():
         return
     sources = [*pictures, *map(label_path, pictures)] if labels else pictures
     precious = {_identity(path): path for path in sources if exists(path)}
     for picture, stem in zip(pictures, output_stems(pictures, out), strict=True):
-        for path in (Path(f"{stem}{_drawing_suffix(picture)}"), Path(f"{stem}.txt")):
+        for suffix in compress((_drawing_suffix(picture), ".txt"), (drawings, labels)):
+            path = Path(f"{stem}{suffix}")
             if exists(path) and _identity(path) in precious:
                 raise Place(out).error(
                     f"saving here would overwrite {precious[_identity(path)]}.",

@@ -10,9 +10,11 @@ from typing import Annotated
 import typer
 
 from numba_darknet.cli.darknet_spelling import refuse_darknet_spelling
+from numba_darknet.cli.demo import demo
 from numba_darknet.cli.detect import detect
 from numba_darknet.cli.map import mean_average_precision
 from numba_darknet.cli.output import show_error, show_warning
+from numba_darknet.cli.train import train
 from numba_darknet.errors import DarknetError, DarknetWarning
 
 _REPEATS_SHOWN = 3
@@ -23,7 +25,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
+app.command("demo")(demo)
 app.command("detect")(detect)
+app.command("train")(train)
 app.command("map")(mean_average_precision)
 
 

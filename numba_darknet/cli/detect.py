@@ -80,7 +80,7 @@ def detect(
         raise_all([missing_file(picture, "a picture") for picture in pictures])
     prepare_json(json, cfg, weights, names, *sources, *pictures)
     if draw or save_labels:
-        predictions.refuse_overwriting_sources(pictures, out, save_labels)
+        predictions.refuse_overwriting_sources(pictures, out, drawings=draw, labels=save_labels)
     net = load(cfg, weights, names=names, **computing)
     detector_classes(net, cfg)
     if draw or save_labels:

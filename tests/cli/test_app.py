@@ -1,0 +1,51 @@
+import subprocess
+import sys
+
+import pytest
+from support.command import run_nd
+
+
+def test_help_imports_neither_numpy_nor_numba():
+    code = (
+        "import sys; from numba_darknet.cli.app import run; status = run(['--help']);"
+        "print(status, {'numpy', 'numba'} & set(sys.modules))"
+    )
+    out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert "detect" in out
+    assert out.endswith("0 set()\n")
+
+
+def test_the_version_is_shown(capsys, monkeypatch):
+    monkeypatch.setattr("importlib.metadata.version", {"numba-darknet": "1.2.3"}.get)
+    assert run_nd(capsys, "--version") == (0, "numba-darknet 1.2.3\n", "")
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [
+        ("-thresh 0.5", "--thresh"),
+        ("-letter_box", "--letterbox"),
+        ("--letter_box", "--letterbox"),
+        ("-map -clear", "--clear"),
+        ("-dont_show", "Leave out -dont_show"),
+        ("-ext_output", "--json"),
+        ("--tresh 0.5", "--thresh"),
+        ("--thresh 25", "--thresh 0.25"),
+        ("--thresh 0,5", "--thresh 0.5"),
+        ("--nms 45%", "--nms 0.45"),
+        ("--thresh nan", "like 0.25"),
+        ("--thresh=-1", "like 0.25"),
+        ("--cpu --gpu", "only one"),
+        ("--threads 0", "--threads"),
+    ],
+)
+def test_a_wrong_flag_gets_advice(capsys, flags, advice):
+    status, out, err = run_nd(capsys, "detect", "a.cfg", "a.weights", "a.jpg", *flags.split())
+    assert (status, out) == (2, "")
+    assert advice in err
+
+
+def test_darknets_command_is_translated(capsys):
+    status, _, err = run_nd(capsys, "detector", "train", "a.data", "a.cfg")
+    assert status == 2
+    assert "nd train DATA CFG" in err

@@ -1,0 +1,93 @@
+import json
+from pathlib import Path
+
+import pytest
+from support.command import run_nd
+from support.dots import GREEN, RED, write_detector, write_picture
+
+import numba_darknet as nd
+
+MODEL = "dots.cfg", "dots.weights"
+
+
+@pytest.fixture(autouse=True)
+def data_set(tmp_path, monkeypatch):
+    """Of two red truths one is found. Green's only truth is found with an IoU of 0.625."""
+    monkeypatch.chdir(tmp_path)
+    write_detector(tmp_path)
+    write_picture(Path("set/a.png"), (1, 2, RED), (3, 0, GREEN))
+    write_picture(Path("set/b.png"))
+    Path("set/a.txt").write_text("0 .375 .625 .25 .25\n1 .875 .125 .25 .15625")
+    Path("set/b.txt").write_text("0 .5 .5 .25 .25")
+    Path("set/valid.txt").write_text("a.png\nb.png")
+    write_data("valid=valid.txt")
+
+
+def write_data(text):
+    Path("set/a.data").write_text(f"{text}\nnames=dots.names")
+
+
+def test_the_command_and_the_function_give_the_same_known_scores(capsys):
+    status, out, err = run_nd(capsys, "map", "set/a.data", *MODEL, "--cpu", "--json", "-")
+    scores = json.loads(out)
+    assert status == 0
+    assert [(row["name"], row["ap"]) for row in scores["classes"]] == [("red", 0.5), ("green", 1)]
+    assert (scores["map"], scores["precision"], scores["recall"]) == (0.75, 1, 2 / 3)
+    assert "mAP@0.5 = 75.00%" in err
+    result = nd.evaluate("set/a.data", *MODEL, cpu=True, json="scores.json")
+    assert json.loads(Path("scores.json").read_text()) == scores
+    assert result.classes[0]["ap"] == result.classes[0].ap == 0.5
+    del scores["classes"]
+    assert {key: getattr(result, key) for key in scores} == scores
+
+
+@pytest.mark.parametrize(
+    ("flags", "key", "value"),
+    [
+        ("--iou 0.7", "map", 0.25),
+        ("--points 11", "map", (6 / 11 + 1) / 2),
+        ("--thresh 0.9", "recall", 1 / 3),
+    ],
+)
+def test_flags_change_the_score(capsys, flags, key, value):
+    out = run_nd(capsys, "map", "set/a.data", *MODEL, "--json", "-", *flags.split()).out
+    assert json.loads(out)[key] == pytest.approx(value)
+
+
+@pytest.mark.parametrize(
+    ("data", "warning"),
+    [("train=valid.txt", "valid is not set"), ("train=valid.txt\nvalid=valid.txt", "shares 2")],
+)
+def test_scoring_training_pictures_warns(capsys, data, warning):
+    write_data(data)
+    status, _, err = run_nd(capsys, "map", "set/a.data", *MODEL)
+    assert status == 0
+    assert warning in err
+
+
+def test_difficult_boxes_excuse_detections():
+    write_picture(Path("set/b.png"), (0, 0, RED))
+    assert nd.evaluate("set/a.data", *MODEL).fp == 1
+    Path("set/hard_a.txt").write_text("")
+    Path("set/hard_b.txt").write_text("0 .125 .125 .25 .25")
+    Path("set/hard.txt").write_text("hard_a.png\nhard_b.png")
+    write_data("valid=valid.txt\ndifficult=hard.txt")
+    assert nd.evaluate("set/a.data", *MODEL).fp == 0
+
+
+def test_unreadable_pictures_give_no_score(capsys):
+    for name in ("a", "b"):
+        Path(f"set/{name}.png").write_bytes(b"")
+    status, out, err = run_nd(capsys, "map", "set/a.data", *MODEL)
+    assert (status, out) == (2, "")
+    assert "a.png" in err
+    assert "b.png" in err
+
+
+def test_bad_settings_are_refused():
+    for options in ({"iou": 50}, {"points": 1}, {"thresh": float("nan")}, {"cpu": 1, "gpu": 1}):
+        with pytest.raises(nd.DarknetError, match=f"--{next(iter(options))}"):
+            nd.evaluate("set/a.data", *MODEL, **options)
+    write_data("valid=valid.txt\nclasses=3")
+    with pytest.raises(nd.DarknetError, match=r"classes=3, but dots\.cfg has classes=2"):
+        nd.evaluate("set/a.data", *MODEL)
