@@ -47,8 +47,10 @@ class Model:
         loaded = set() if weights is None else self._read(weights, allow_backbone=training)
         random = np.random.default_rng(seed)
         for key, param in params.items():
-            if key not in loaded:
-                array = self.arrays[key]
+            array = self.arrays[key]
+            if key in loaded and param.flipped:
+                array[...] = array.reshape(-1, len(array)).T.reshape(array.shape)
+            elif key not in loaded:
                 array[...] = param.fill
                 if param.spread:
                     array += param.spread * (2 * random.random(param.shape, np.float32) - 1)

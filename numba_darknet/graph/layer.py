@@ -35,6 +35,7 @@ class Param:
     decays: bool = False
     learns: bool = True
     loaded: bool = True
+    flipped: bool = False  # read as [the other axes][the first], though saved as usual
 
     @property
     def size(self) -> int:

@@ -29,11 +29,12 @@ class Convolutional(Activated):
     groups: Positive = 1
     dilation: Positive = 1
     batch_normalize: bool = False
+    flipped: bool = False
     activation: ActivationName = "logistic"
 
     ADDS_RESIDUAL = True
     UNSUPPORTED = frozenset(
-        {"binary", "xnor", "bin_output", "antialiasing", "flipped", "share_index", "coordconv"}
+        {"binary", "xnor", "bin_output", "antialiasing", "share_index", "coordconv"}
         | {"sway", "rotate", "stretch", "stretch_sway", "cbn", "dot"}
     )
     UNSUPPORTED_IN_TRAINING = Activated.UNSUPPORTED_IN_TRAINING | {
@@ -72,10 +73,11 @@ class Convolutional(Activated):
     def params(self, *inputs: Shape) -> list[Param]:
         shape = self.filters, inputs[0].c // self.groups, self.size, self.size
         norm = batch_norm.batch_norm_params(self.filters, loaded=not self.dontloadscales)
+        spread = math.sqrt(2 / math.prod(shape[1:]))
         return [
             Param("biases", (self.filters,)),
             *(norm if self.batch_normalize else []),
-            Param("weights", shape, spread=math.sqrt(2 / math.prod(shape[1:])), decays=True),
+            Param("weights", shape, spread=spread, decays=True, flipped=self.flipped),
         ]
 
     def emit_forward(self, e: Emitter) -> None:

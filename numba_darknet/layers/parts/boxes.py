@@ -6,6 +6,7 @@ from numba_darknet.graph.emitter import BOX_FLOATS, Truth
 from numba_darknet.kernels.language import Vec, device, integer, maximum, minimum, real, where
 from numba_darknet.kernels.maths import PI, atan, clamp
 
+ASPECT_SCALE = 4 / PI**2
 MSE, IOU, GIOU, DIOU, CIOU = range(5)
 KINDS = {"mse": MSE, "iou": IOU, "giou": GIOU, "diou": DIOU, "ciou": CIOU}
 
@@ -103,7 +104,7 @@ def giou(p: Box, g: Box) -> Vec:
 def _aspect_terms(p: Box, g: Box, overlap: Vec) -> tuple[Vec, Vec, Vec]:
     """CIoU's difference of angles, its square scaled to at most 1, and the weight of that."""
     angle = atan(g.w / g.h) - atan(p.w / p.h)
-    mismatch = angle * angle * (4 / PI**2)
+    mismatch = angle * angle * ASPECT_SCALE
     return angle, mismatch, mismatch / (1 - overlap + mismatch + 1e-6)
 
 
@@ -162,6 +163,6 @@ def overlap_gradient(kind: int, p: Box, g: Box) -> Box:
         dx, dy, dw, dh = dx + pull_x, dy + pull_y, dw + pull_w, dh + pull_h
     if kind == CIOU:
         angle, _, weight = _aspect_terms(p, g, shared / union)
-        turn = weight * angle * (8 / PI**2)
+        turn = weight * angle * (2 * ASPECT_SCALE)
         dw, dh = dw + turn * p.h, dh - turn * p.w
     return Box(dx, dy, dw, dh)

@@ -65,7 +65,7 @@ def schedule_product(work: Product, machine: Machine, threads: int) -> Scheduled
     filter_floats = panels.count * panels.rows * panels.columns
     items = items_for(over.pixels * (filter_floats + 8 * over.c) / tile.lanes / 2, threads)
     budget = NEAR_FLOATS if filter_floats <= FEW_FILTER_FLOATS else FAR_FLOATS
-    per_pixel = source.c * min(window.taps, window.stride_y * window.stride_x)
+    per_pixel = source.c * max(1, min(window.taps, window.stride_y * window.stride_x))
     most = max(1, min(budget // per_pixel, MOST_TABLE_ENTRIES // max(1, window.taps)))
     blocks = ceil_div(over.pixels, padded(most, tile.rows))
     # Threads split what is larger, so that each brings only its own half into its cache.
