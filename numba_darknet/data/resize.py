@@ -57,7 +57,7 @@ def _inner_size(picture_size: tuple[int, int], network_size: tuple[int, int]) ->
 
 
 def _corner_to_corner(source: int, count: int) -> NDArray[np.float64]:
-    return np.arange(count) * ((source - 1) / max(count - 1, 1))
+    return np.arange(count, dtype=np.float64) * ((source - 1) / max(count - 1, 1))
 
 
 def resample(

@@ -1,0 +1,76 @@
+"""`nd demo`: from nothing to a trained detector and its detections."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from numba_darknet.cli import options
+from numba_darknet.cli.detect import DetectionJob
+from numba_darknet.cli.map import show_evaluation
+from numba_darknet.cli.output import prepare_json, printable, results_console
+from numba_darknet.formats.files import make_folder
+
+_TRAIN_PICTURES = 600
+_VALID_PICTURES = 100
+_DRAWN_PICTURES = 12
+_LOG_EVERY = 50
+
+
+def demo(
+    out: Annotated[
+        Path, typer.Option("--out", metavar="DIR", help="The folder for all that the demo makes.")
+    ] = Path("nd-demo"),
+    seed: Annotated[
+        int, typer.Option("--seed", min=0, metavar="N", help="For the pictures and the training.")
+    ] = 0,
+    json: options.Json = None,
+    device: options.Device = None,
+    cpu: options.Cpu = False,
+    gpu: options.Gpu = False,
+    threads: options.Threads = None,
+    precision: options.Precision = "fp32",
+    workspace_mb: options.WorkspaceMb = None,
+) -> None:
+    """Draw pictures of shapes, train a detector on them from scratch, and try it out."""
+    from numba_darknet.cli.train_display import TrainingDisplay
+    from numba_darknet.demo.shapes import write_dataset
+    from numba_darknet.demo.stock import stock_cfg
+    from numba_darknet.network import load
+    from numba_darknet.training.folder import RunFolder
+    from numba_darknet.training.run import train
+    from numba_darknet.validation import evaluate
+
+    computing = options.device_options(device, cpu, gpu, threads, precision, workspace_mb)
+    console = results_console(json)
+    cfg = stock_cfg("shapes")
+    make_folder(out)
+    prepare_json(json, cfg)
+
+    _announce(console, 1, f"Drawing {_TRAIN_PICTURES + _VALID_PICTURES} pictures of shapes")
+    shapes = write_dataset(out / "shapes", train=_TRAIN_PICTURES, valid=_VALID_PICTURES, seed=seed)
+
+    _announce(console, 2, f"Training a detector on {_TRAIN_PICTURES} of them, from scratch")
+    run = RunFolder(out / "shapes" / "run", cfg.stem)
+    for leftover in (*run.checkpoints(), run.metrics, run.chart):  # of an earlier demo
+        leftover.unlink(missing_ok=True)
+    with TrainingDisplay(console, _LOG_EVERY) as display:
+        result = train(shapes.data, cfg, out=run.path, seed=seed, _observer=display, **computing)
+
+    _announce(console, 3, "Detecting in pictures that it has not seen")
+    make_folder(drawn := out / "predictions")
+    net = load(cfg, result.weights, names=shapes.names, **computing)
+    DetectionJob(net, drawn, console).run(shapes.unseen[:_DRAWN_PICTURES])
+
+    _announce(console, 4, f"Scoring it on all {_VALID_PICTURES} unseen pictures")
+    show_evaluation(evaluate(shapes.data, cfg, result.weights, json=json, **computing), console)
+
+    command = ["nd", "detect", cfg, result.weights, shapes.unseen[-1], "--names", shapes.names]
+    console.print(printable(f"\nPictures with boxes: {drawn}\nTraining chart: {run.chart}"))
+    console.print(printable(f"Run the detector yourself:\n  {shlex.join(map(str, command))}"))
+
+
+def _announce(console: Console, step: int, text: str) -> None:
+    console.print(f"[{step}/4] {text}", style="bold")

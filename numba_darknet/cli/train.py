@@ -1,0 +1,107 @@
+"""`nd train`: a detector from labelled pictures."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from numba_darknet.cli import options
+from numba_darknet.cli.output import printable, show_error, stdout
+
+
+def _cfg_option(flag: str, metavar: str, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Instead of the cfg's")
+
+
+def train(
+    data: options.DataArgument,
+    cfg: options.CfgArgument,
+    weights: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[WEIGHTS]", help="A backbone or a checkpoint. Default: random weights."
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", metavar="DIR", help="Default: the .data file's backup folder."),
+    ] = None,
+    seed: Annotated[
+        int, typer.Option("--seed", min=0, metavar="N", help="For the weights and the batches.")
+    ] = 0,
+    clear: Annotated[
+        bool, typer.Option("--clear", help="Start at iteration 0, whatever the weights have seen.")
+    ] = False,
+    map: Annotated[
+        bool, typer.Option("--map", help="Validate along the way, and keep the best weights.")
+    ] = False,
+    skip_unreadable: Annotated[
+        bool, typer.Option("--skip-unreadable", help="Leave out damaged pictures, with a warning.")
+    ] = False,
+    max_batches: Annotated[
+        int | None, _cfg_option("--max-batches", "N", "The iteration at which training ends.")
+    ] = None,
+    learning_rate: Annotated[
+        float | None, _cfg_option("--learning-rate", "R", "The rate that the policy starts from.")
+    ] = None,
+    policy: Annotated[
+        str | None,
+        _cfg_option("--policy", "P", "constant, step, steps, exp, poly, sigmoid, random or sgdr."),
+    ] = None,
+    burn_in: Annotated[
+        int | None, _cfg_option("--burn-in", "N", "Iterations over which the rate rises from 0.")
+    ] = None,
+    power: Annotated[
+        float | None, _cfg_option("--power", "P", "The exponent of burn-in, poly and random.")
+    ] = None,
+    max_boxes: Annotated[
+        int | None, _cfg_option("--max-boxes", "N", "Every head's max: the boxes per picture.")
+    ] = None,
+    batch: Annotated[int | None, _cfg_option("--batch", "N", "Pictures per iteration.")] = None,
+    subdivisions: Annotated[
+        int | None, _cfg_option("--subdivisions", "N", "Parts of a batch; more need less memory.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        _cfg_option("--set", "KEY=VALUE", "Any key: hue=0, yolo.jitter=.1, 12.stopbackward=1."),
+    ] = None,
+    device: options.Device = None,
+    cpu: options.Cpu = False,
+    gpu: options.Gpu = False,
+    threads: options.Threads = None,
+    precision: options.Precision = "fp32",
+    workspace_mb: options.WorkspaceMb = None,
+) -> None:
+    """Train a detector on the pictures of a .data file."""
+    from numba_darknet.cli.train_display import TrainingDisplay
+    from numba_darknet.training import run
+    from numba_darknet.training.loop import Diverged
+
+    computing = options.device_options(device, cpu, gpu, threads, precision, workspace_mb)
+    try:
+        with TrainingDisplay(stdout) as display:
+            result = run.train(
+                data,
+                cfg,
+                weights,
+                out=out,
+                seed=seed,
+                clear=clear,
+                map=map,
+                skip_unreadable=skip_unreadable,
+                max_batches=max_batches,
+                learning_rate=learning_rate,
+                policy=policy,
+                burn_in=burn_in,
+                power=power,
+                max_boxes=max_boxes,
+                batch=batch,
+                subdivisions=subdivisions,
+                set=assignments,
+                _observer=display,
+                **computing,
+            )
+    except Diverged as error:
+        show_error(error)
+        raise typer.Exit(1) from None
+    stdout.print(printable(f"Trained to iteration {result.iterations}: {result.weights}"))

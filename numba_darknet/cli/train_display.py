@@ -1,0 +1,81 @@
+"""How a run looks: a progress bar on a terminal, Darknet's log lines anywhere else."""
+
+from collections import deque
+from datetime import timedelta
+from pathlib import Path
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn
+from rich.table import Column
+
+from numba_darknet.cli.output import printable, progress_bar, stderr, stdout
+from numba_darknet.training.history import Record
+from numba_darknet.training.observer import Observer
+
+_TIMED_ITERATIONS = 50
+
+
+class TrainingDisplay(Observer):
+    def __init__(self, log: Console, log_every: int = 1) -> None:
+        self._log, self._log_every = log, log_every
+        self._seconds: deque[float] = deque(maxlen=_TIMED_ITERATIONS)
+        self._last_iteration = self._batch = 0
+        self._reading = progress_bar()
+        self._reading.add_task("Checking pictures")
+        self._bar = Progress(
+            TextColumn("{task.completed}/{task.total}"),
+            BarColumn(bar_width=None),
+            TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True)),
+            console=stderr,
+            expand=True,
+            refresh_per_second=4,
+            redirect_stdout=stdout.is_terminal,
+            disable=not stderr.is_terminal,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._reading.live.stop()
+        self._bar.live.stop()
+
+    def reading(self, done: int, total: int) -> None:
+        self._reading.update(TaskID(0), completed=done, total=total)
+        if done < total:
+            self._reading.start()
+        else:
+            self._reading.live.stop()
+
+    def started(self, iteration: int, last_iteration: int, batch: int) -> None:
+        self._last_iteration, self._batch = last_iteration, batch
+        self._bar.add_task("", completed=iteration, total=last_iteration)
+
+    def stepped(self, record: Record) -> None:
+        self._seconds.append(record.seconds)
+        pace = sum(self._seconds) / len(self._seconds)
+        left = pace * (self._last_iteration - record.iteration)
+        figures = (
+            f"loss {record.average_loss:.4f}  rate {record.learning_rate:.2e}  "
+            f"{self._batch / pace:,.1f} pictures/s  {timedelta(seconds=round(left))} left"
+        )
+        self._bar.update(TaskID(0), completed=record.iteration, description=figures)
+        self._bar.start()  # only now, as compiling has a progress line of its own
+
+        logged = self._bar.disable or not self._log.is_terminal
+        if logged and record.iteration % self._log_every == 0:
+            self._log.print(
+                f" {record.iteration}: {record.loss:f}, {record.average_loss:f} avg loss, "
+                f"{record.learning_rate:f} rate, {record.seconds:f} seconds, "
+                f"{record.iteration * self._batch} images, {left / 3600:f} hours left"
+            )
+        if record.map is not None:
+            self._log.print(
+                f" mean average precision (mAP@0.50) = {record.map:f}, or {100 * record.map:.2f} %"
+                f" at iteration {record.iteration}"
+            )
+
+    def interrupted(self, saved: Path) -> None:
+        self._bar.live.stop()
+        stderr.print(printable(f"Interrupted. To go on, train again from the weights {saved}"))

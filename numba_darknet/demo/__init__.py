@@ -1,0 +1,1 @@
+"""`nd demo`: the data and the network that it brings along."""

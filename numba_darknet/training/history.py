@@ -1,0 +1,72 @@
+"""The figures of every iteration, kept in metrics.csv as the run goes."""
+
+import csv
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+from numba_darknet.errors import Place
+from numba_darknet.formats.files import atomic_write
+
+
+class Record(NamedTuple):
+    """A row of metrics.csv; the fields are its columns."""
+
+    iteration: int
+    loss: float
+    learning_rate: float
+    average_loss: float
+    seconds: float
+    map: float | None = None
+
+    def line(self) -> str:
+        figures = ("" if value is None else f"{value:.9g}" for value in self[1:])
+        return ",".join([str(self.iteration), *figures]) + "\n"
+
+
+class History:
+    def __init__(self, path: Path, earlier: list[Record]) -> None:
+        """Starts the file anew, with the `earlier` records."""
+        self.records = list(earlier)
+        self._path = path
+        with atomic_write(path) as file:
+            header = ",".join(Record._fields) + "\n"
+            file.write("".join([header, *(record.line() for record in earlier)]).encode())
+
+    def average_with(self, loss: float) -> float:
+        """Darknet's running average of the loss."""
+        return 0.9 * self.records[-1].average_loss + 0.1 * loss if self.records else loss
+
+    def add(self, record: Record) -> None:
+        self.records.append(record)
+        try:
+            with self._path.open("a", encoding="utf-8", newline="") as file:
+                file.write(record.line())
+        except OSError as error:
+            raise Place(self._path).error(
+                f"cannot be written: {error.strerror or error}.",
+                "Make room on the disk, and go on from the last checkpoint.",
+            ) from None
+
+
+def read_records(path: Path) -> list[Record]:
+    """The whole rows of an earlier run. Its last one is cut short if the run was killed."""
+    if not path.is_file():
+        return []
+    records = []
+    with path.open(encoding="utf-8", errors="replace", newline="") as file:
+        for row in csv.DictReader(file):
+            try:
+                record = Record(
+                    int(row["iteration"]),
+                    float(row["loss"]),
+                    float(row["learning_rate"]),
+                    float(row["average_loss"]),
+                    float(row["seconds"]),
+                    float(row["map"]) if row["map"] else None,
+                )
+            except (KeyError, TypeError, ValueError):
+                continue
+            if math.isfinite(record.loss):
+                records.append(record)
+    return records

@@ -1,0 +1,21 @@
+"""What a run tells whoever shows it."""
+
+from pathlib import Path
+
+from numba_darknet.training.history import Record
+
+
+class Observer:
+    """This one shows nothing."""
+
+    def reading(self, done: int, total: int) -> None:
+        """Pictures are being checked, before the first iteration."""
+
+    def started(self, iteration: int, last_iteration: int, batch: int) -> None:
+        """Training goes on from `iteration`, which is done, with `batch` pictures in each."""
+
+    def stepped(self, record: Record) -> None:
+        """An iteration has ended, and its validation if it had one."""
+
+    def interrupted(self, saved: Path) -> None:
+        """A signal has ended the run, which can go on from `saved`."""

@@ -1,0 +1,292 @@
+import csv
+import io
+import os
+import re
+import signal
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from rich.console import Console
+from support.command import run_nd
+
+import numba_darknet as nd
+from numba_darknet.cli import train_display
+from numba_darknet.demo.shapes import write_dataset
+from numba_darknet.errors import DarknetWarning
+from numba_darknet.training.trainer import Trainer
+
+CFG = """[net]
+batch=4
+width=32
+height=32
+channels=3
+max_batches=6
+hue=.1
+[convolutional]
+batch_normalize=1
+filters=8
+size=3
+stride=2
+pad=1
+activation=leaky
+[convolutional]
+filters=8
+size=1
+activation=linear
+[yolo]
+classes=3
+anchors=8,8
+"""
+TRAIN = "train", "shapes.data", "tiny.cfg"
+LAST, FINAL = Path("backup/tiny_last.weights"), Path("backup/tiny_final.weights")
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    write_dataset(tmp_path, train=6, valid=3, seed=0)
+    (tmp_path / "tiny.cfg").write_text(CFG)
+    monkeypatch.chdir(tmp_path)
+
+
+def train(weights=None, **options):
+    return nd.train("shapes.data", "tiny.cfg", weights, **options)
+
+
+def metrics(column, folder="backup"):
+    with Path(folder, "metrics.csv").open() as file:
+        return [float(row[column]) if row[column] else None for row in csv.DictReader(file)]
+
+
+def seen(weights):
+    return int.from_bytes(Path(weights).read_bytes()[12:20], "little")
+
+
+def contents(folder="backup"):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+
+
+def append(path, text):
+    with Path(path).open("a") as file:
+        file.write(text)
+
+
+def before_step(monkeypatch, number, action):
+    """Calls `action` with the batch of iteration `number`, just before the real step."""
+    real = Trainer.step
+
+    def step(self, x, truth):
+        if self.iteration + 1 == number:
+            action(x)
+        return real(self, x, truth)
+
+    monkeypatch.setattr(Trainer, "step", step)
+
+
+def test_a_run_lowers_the_loss_and_writes_its_files():
+    append("shapes.data", "saveweights=25\n")
+    result = train(max_batches=60)
+    assert (result.weights, result.iterations, result.map) == (FINAL, 60, None)
+    weights = {f"tiny_{tag}.weights" for tag in (25, 50, "last", "final")}
+    assert set(contents()) == {*weights, "metrics.csv", "chart.png"}
+    assert [seen(path) for path in ("backup/tiny_25.weights", LAST, FINAL)] == [100, 240, 240]
+    assert metrics("iteration") == list(range(1, 61))
+    assert result.loss == pytest.approx(metrics("loss")[-1])
+    assert result.loss < metrics("loss")[0] / 2
+    with Image.open("backup/chart.png") as chart:
+        assert (0x1F, 0x63, 0xC4) in {colour for _, colour in chart.getcolors(10**6)}
+
+
+def test_one_seed_gives_the_same_bytes_and_another_does_not():
+    first, again, other = (
+        train(out=out, seed=seed, set=["mosaic=1"]).weights.read_bytes()
+        for out, seed in (("a", 1), ("b", 1), ("c", 2))
+    )
+    assert first == again != other
+
+
+def test_flags_override_the_cfg(capsys):
+    flags = "--max-batches 4 --learning-rate 0.002 --policy poly --burn-in 2 --power 2"
+    more = "--batch 6 --subdivisions 2 --out run --set max_batches=9"
+    assert run_nd(capsys, *TRAIN, *flags.split(), *more.split()).status == 0
+    assert metrics("learning_rate", "run") == pytest.approx([5e-4, 5e-4, 1.25e-4, 0])
+    assert seen("run/tiny_final.weights") == 24
+
+
+def test_without_a_terminal_the_log_has_darknets_lines(capsys):
+    out = run_nd(capsys, *TRAIN).out
+    line = (
+        r"^ (\d+): (\S+), (\S+) avg loss, 0.001000 rate, \S+ seconds, (\d+) images, \S+ hours left$"
+    )
+    figures = np.array(re.findall(line, out, re.MULTILINE), float)
+    assert figures[:, [0, 3]].tolist() == [[n, 4 * n] for n in range(1, 7)]
+    assert figures[1, 2] == pytest.approx(0.9 * figures[0, 1] + 0.1 * figures[1, 1], abs=1e-4)
+
+
+def test_a_terminal_gets_a_bar_with_loss_rate_speed_and_time_left(capsys, monkeypatch):
+    screen = io.StringIO()
+    monkeypatch.setenv("TERM", "xterm")
+    terminal = Console(file=screen, force_terminal=True, width=100, color_system=None)
+    monkeypatch.setattr(train_display, "stderr", terminal)
+    assert run_nd(capsys, *TRAIN).status == 0
+    assert re.search(
+        r"6/6 .* loss \S+  rate 1.00e-03  \S+ pictures/s  0:00:00 left", screen.getvalue()
+    )
+
+
+def test_map_validates_with_the_overrides_and_keeps_the_best_weights():
+    options = {"max_batches": 250, "learning_rate": 0.004, "set": {"width": 24, "height": 24}}
+    result = train(map=True, **options)
+    scores = {n: score for n, score in enumerate(metrics("map"), 1) if score is not None}
+    assert list(scores) == [100, 200, 250]
+    assert seen("backup/tiny_best.weights") == 4 * max(reversed(scores), key=scores.get)
+    Path("small.cfg").write_text(CFG.replace("=32", "=24"))
+    assert result.map == nd.evaluate("shapes.data", "small.cfg", result.weights).map > 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_finishes_the_step_and_saves_so_that_the_run_can_go_on(
+    capsys, monkeypatch, number
+):
+    # Momentum is not in a weights file; without it, going on is exact.
+    straight = train(out="straight", set=["momentum=0"]).weights.read_bytes()
+    handler = signal.getsignal(number)
+    with monkeypatch.context() as patch:
+        before_step(patch, 3, lambda _: os.kill(os.getpid(), number))
+        assert run_nd(capsys, *TRAIN, "--set", "momentum=0").status == 130
+    assert signal.getsignal(number) == handler
+    assert (seen(LAST), FINAL.exists()) == (12, False)
+
+    assert train(LAST, set=["momentum=0"]).weights.read_bytes() == straight
+    assert metrics("average_loss") == pytest.approx(metrics("average_loss", "straight"))
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_weights(
+    capsys, monkeypatch
+):
+    append("shapes.data", "savelast=2\n")
+    before_step(monkeypatch, 4, lambda x: x.fill(np.nan))
+    status, _, err = run_nd(capsys, *TRAIN)
+    assert status == 1
+    assert "iteration 4" in err
+    assert str(LAST) in err
+    assert (seen(LAST), FINAL.exists(), metrics("iteration")) == (8, False, [1, 2, 3])
+
+
+def test_weights_that_overflow_in_the_last_update_are_not_saved():
+    with pytest.raises(nd.DarknetError, match="NaN or infinite"):
+        train(max_batches=1, learning_rate=3e38)
+    assert set(contents()) == {"metrics.csv"}
+
+
+def test_a_new_run_leaves_an_earlier_one_alone(capsys):
+    train()
+    earlier = contents()
+    status, _, err = run_nd(capsys, *TRAIN)
+    assert (status, contents()) == (2, earlier)
+    assert "--out" in err
+
+
+def test_finished_weights_need_clear_which_sets_their_run_aside():
+    train()
+    earlier = contents()
+    with pytest.raises(nd.DarknetError, match="--clear"):
+        train(FINAL)
+    assert contents() == earlier
+    with pytest.warns(DarknetWarning, match="earlier-1"):
+        assert train(FINAL, clear=True, max_batches=2).iterations == 2
+    assert contents("backup/earlier-1") == earlier
+    assert (seen(FINAL), metrics("iteration")) == (8, [1, 2])
+
+
+def test_two_cfgs_in_one_folder_keep_each_others_metrics():
+    train()
+    first = contents()["metrics.csv"]
+    Path("other.cfg").write_text(CFG)
+    with pytest.warns(DarknetWarning, match="earlier-1"):
+        nd.train("shapes.data", "other.cfg", max_batches=9)
+    second = contents()["metrics.csv"]
+    with pytest.warns(DarknetWarning, match="earlier-2"):
+        train(LAST, max_batches=7)
+    assert [contents(f"backup/earlier-{n}")["metrics.csv"] for n in (1, 2)] == [first, second]
+
+
+def test_all_faults_are_reported_together_and_nothing_is_written(capsys):
+    append("shapes.data", "backup=backup\n")
+    Path("shapes.names").write_text("one\n")
+    Path("valid/shapes-001.txt").write_text("7 0.5 0.5 0.1 0.1\n")
+    picture = Path("train/shapes-002.jpg")
+    picture.write_bytes(picture.read_bytes()[:2000])
+    status, _, err = run_nd(capsys, *TRAIN, "--map", "--set", "yolo.random=1")
+    assert status == 2
+    for fault in ("shapes.names", "shapes-001.txt:1", "shapes-002.jpg", "--set yolo.random=0"):
+        assert fault in err
+    assert not Path("backup").exists()
+
+
+def test_unreadable_pictures_are_skipped_on_request():
+    Path("train/shapes-002.jpg").write_bytes(b"")
+    with pytest.warns(DarknetWarning, match=r"1 of 6 pictures are skipped.*shapes-002"):
+        assert train(skip_unreadable=True).iterations == 6
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--set ema_alpha=0.999", "--set ema_alpha=0"),
+        ("--set mosaic=1 --set letter_box=1", "cannot be combined"),
+        ("--set mixup=3", "mosaic=1"),
+        ("--set momentum", "KEY=VALUE"),
+        ("--set momentun=0.5", "Did you mean momentum"),
+        ("--max-batches 0", "--max-batches N"),
+        ("--max-boxes 0", "out of range"),
+        ("--policy cosine", "sgdr"),
+        ("--batch 2000000000", "subdivisions"),
+        ("--out tiny.cfg", "cannot create this folder"),
+    ],
+)
+def test_what_cannot_be_done_is_refused_with_the_fix(capsys, flags, message):
+    status, _, err = run_nd(capsys, *TRAIN, *flags.split())
+    assert status == 2
+    assert message in err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"batch": 1}, "batch really used is 1"),
+        ({"burn_in": 7}, "burn_in=7 is beyond"),
+        ({"policy": "steps", "set": ["steps=3,8", "scales=.1,.1"]}, "steps 8 lie beyond"),
+        ({"set": ["angle=5"]}, "angle"),
+    ],
+)
+def test_doubtful_settings_get_a_warning(options, message):
+    with pytest.warns(DarknetWarning, match=message):
+        train(**options)
+
+
+@pytest.mark.parametrize(
+    ("valid", "message"), [("", "valid is not set"), ("valid=shapes-train.txt", "shares 6")]
+)
+def test_a_missing_or_shared_validation_list_gets_a_warning(valid, message):
+    Path("shapes.data").write_text(f"train=shapes-train.txt\n{valid}")
+    with pytest.warns(DarknetWarning, match=message):
+        train()
+
+
+@pytest.mark.parametrize(
+    ("options", "needed"),
+    [
+        ({"max_boxes": 8}, ["9"]),
+        ({"max_boxes": 9}, []),
+        ({"max_boxes": 9, "set": ["mixup=1"], "max_batches": 20}, ["18"]),
+    ],
+)
+def test_too_many_boxes_get_one_warning_with_the_value_needed(options, needed):
+    Path("train/shapes-000.txt").write_text("0 0.5 0.5 0.2 0.2\n" * 9)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        train(**options)
+    assert re.findall(r"--max-boxes (\d+)", " ".join(str(one.message) for one in caught)) == needed
