@@ -20,15 +20,16 @@ def read_graph(
     cfg: StrPath,
     overrides: Mapping[str, object] | None = None,
     size: tuple[int, int] | None = None,
+    lenient: bool = False,
 ) -> Graph:
-    return build_graph(read_cfg(cfg, overrides), REGISTRY, size)
+    return build_graph(read_cfg(cfg, overrides), REGISTRY, size, lenient)
 
 
 class Model:
     """`values` is one flat block. `arrays` are views of it, in the order of the weights file."""
 
     def __init__(self, graph: Graph, weights: StrPath | None, *, training: bool, seed: int = 0):
-        self.graph, self.seen = graph, 0
+        self.graph, self.seen, self._of_2015 = graph, 0, False
         params = {(node.index, p.name): p for node in graph.nodes for p in node.params}
         self.offsets: dict[ParamKey, int] = {}
         end = 0
@@ -48,14 +49,14 @@ class Model:
         random = np.random.default_rng(seed)
         for key, param in params.items():
             array = self.arrays[key]
-            if key in loaded and param.flipped:
+            if key in loaded and (param.flipped or (param.once_flipped and self._of_2015)):
                 array[...] = array.reshape(-1, len(array)).T.reshape(array.shape)
             elif key not in loaded:
                 array[...] = param.fill
                 if param.spread:
                     array += param.spread * (2 * random.random(param.shape, np.float32) - 1)
                 # Darknet's variances start at 0, which only training can live with.
-                if param.name == "rolling_variance" and weights is None and not training:
+                if param.name.endswith("rolling_variance") and weights is None and not training:
                     array[...] = 1
 
     def save(self, path: StrPath) -> None:
@@ -73,7 +74,7 @@ class Model:
         info = read_weights(
             weights, layers, allow_backbone=allow_backbone, backbone_end=backbone_end
         )
-        self.seen = info.seen
+        self.seen, self._of_2015 = info.seen, info.transposed
         if info.layers_read < len(nodes):
             Place(str(weights)).warn(
                 f"this is a backbone: layers {nodes[info.layers_read].index} to "

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -117,6 +117,7 @@ def load(
     precision: str = "fp32",
     workspace_mb: float | None = None,
     names: StrPath | Sequence[str] | None = None,
+    _overrides: Mapping[str, object] | None = None,
 ) -> Network:
     """Reads a network and makes it ready to run. Without `weights` they are random.
 
@@ -126,7 +127,7 @@ def load(
     """
     batch = whole_number("batch", batch, 1)
     target = open_target(device, threads, precision, workspace_mb)
-    graph = read_graph(cfg, size=None if size is None else _checked_size(size))
+    graph = read_graph(cfg, _overrides, None if size is None else _checked_size(size))
     count = len(graph.nodes)
     layers = graph.default_outputs
     if outputs is not None:

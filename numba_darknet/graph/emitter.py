@@ -10,7 +10,7 @@ from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Deposit, Extent, Tensor
 
 # The words of `Emitter.counters`. They change with each mini-batch, so no record can hold them.
-SEEN, SEED, COUNTER_WORDS = 0, 1, 2
+SEEN, SEED, ITERATION, COUNTER_WORDS = 0, 1, 2, 3
 BOX_FLOATS = 5
 
 
@@ -33,7 +33,11 @@ class Emitter(Protocol):
     frozen: bool  # the layer learns nothing, and its batch norm works as at inference
     granule: int
     network_size: tuple[int, int]  # width and height
-    residual: Tensor | None
+    time_steps: int  # the rows are that many slices, each with a row of every stream
+    max_batches: int
+
+    @property
+    def residual(self) -> Tensor | None: ...
 
     @property
     def inputs(self) -> list[Tensor]: ...
@@ -59,6 +63,12 @@ class Emitter(Protocol):
         """A sum with the delta's sign, to be added to."""
 
     def constant(self, values: ArrayLike) -> Floats: ...
+
+    def table(self, values: ArrayLike) -> Words:
+        """A constant of whole numbers."""
+
+    def state(self, name: str, like: Extent) -> Tensor:
+        """A tensor that starts as zeros and lasts from run to run. It has an image per stream."""
 
     def tensor(self, name: str, like: Extent) -> Tensor:
         """Memory of the layer's own, kept as long as its work uses it. One name, one tensor."""

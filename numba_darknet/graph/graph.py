@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from numba_darknet.errors import DarknetError, raise_all
+from numba_darknet.errors import DarknetError, raise_all, warn
 from numba_darknet.formats.cfg import Cfg, Section
 from numba_darknet.formats.text import nearest
 from numba_darknet.graph.head import Head
@@ -22,10 +22,15 @@ class Node:
     inputs: tuple[Shape, ...]
     shape: Shape
     params: tuple[Param, ...]
+    owner: int  # the layer that holds the parameters it works with: nearly always itself
 
     @property
     def index(self) -> int:
         return self.layer.index
+
+    @property
+    def flops(self) -> float:
+        return self.layer.flops(*self.inputs)
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,10 @@ class Graph:
         return self.heads[-1].classes if self.heads else 0
 
     @property
+    def recurrent(self) -> bool:
+        return any(node.layer.RECURRENT for node in self.nodes)
+
+    @property
     def last_output(self) -> int:
         """The last layer that is not a [cost]."""
         others = [node.index for node in self.nodes if node.layer.section.kind != "cost"]
@@ -56,12 +65,15 @@ class Graph:
 
 
 def build_graph(
-    cfg: Cfg, registry: Mapping[str, type[Layer]], size: tuple[int, int] | None = None
+    cfg: Cfg,
+    registry: Mapping[str, type[Layer]],
+    size: tuple[int, int] | None = None,
+    lenient: bool = False,
 ) -> Graph:
+    """With `lenient`, faults that leave all shapes known only warn. Do not run such a graph."""
     net = NetOptions.parse(cfg.net)
     if size is not None:
         net = replace(net, width=size[0], height=size[1])
-    net.check_schedule()
     shape = net.input_shape()
 
     layers, errors = [], []
@@ -77,7 +89,11 @@ def build_graph(
     except SizeError as error:
         raise DarknetError(f"{error}\n{_sizes_that_work(layers, shape)}") from None
     graph = Graph(cfg.path, net, shape, nodes)
-    raise_all([error for head in graph.heads for error in _head_errors(graph, head)])
+    faults = net.faults() + [error for head in graph.heads for error in _head_errors(graph, head)]
+    if not lenient:
+        raise_all(faults)
+    for fault in faults:
+        warn(" ".join(str(fault).splitlines()))
     return graph
 
 
@@ -99,8 +115,26 @@ def _connect(layers: list[Layer], network_input: Shape) -> tuple[Node, ...]:
         shape = layer.shape(*inputs)
         if min(shape) < 1:
             raise layer.size_error("size", f"leaves nothing of its {inputs[0]} input.")
-        nodes.append(Node(layer, sources, inputs, shape, tuple(layer.params(*inputs))))
+        params, owner = tuple(layer.params(*inputs)), layer.index
+        if (lender := layer.lender()) is not None:
+            owner = nodes[lender].owner
+            _check_loan(layer, params, nodes[owner])
+            params = ()
+        nodes.append(Node(layer, sources, inputs, shape, params, owner))
     return tuple(nodes)
+
+
+def _check_loan(layer: Layer, needed: tuple[Param, ...], owner: Node) -> None:
+    offered = {(param.name, param.shape) for param in owner.params}
+    if type(owner.layer) is not type(layer) or any(
+        (p.name, p.shape) not in offered for p in needed
+    ):
+        raise layer.error(
+            "share_index",
+            f"cannot use the weights of the {owner.layer.title}.",
+            "Name a layer of the same kind, with the same input channels, filters, size, groups "
+            "and batch_normalize.",
+        )
 
 
 def _sizes_that_work(layers: list[Layer], shape: Shape) -> str:
@@ -123,17 +157,21 @@ def _sizes_that_work(layers: list[Layer], shape: Shape) -> str:
 
 
 def _head_errors(graph: Graph, head: Head) -> list[DarknetError]:
-    errors, first = [], graph.heads[0]
+    errors, first = head.faults(), graph.heads[0]
     if head.classes != first.classes:
         cause = f"has classes={head.classes}, but the {first.title} has {first.classes}."
         errors.append(head.error("classes", cause, "Give all heads the same classes."))
     needed, reason = head.needed_channels()
-    given = graph.nodes[head.index].inputs[0].c
-    if given != needed:
+    x = graph.nodes[head.index].inputs[0]
+    if head.FLAT:
+        if x.size != needed:
+            cause = f"needs {needed} inputs, {reason}, but gets {x.size}."
+            errors.append(head.error("", cause, f"Give it a [connected] with output={needed}."))
+    elif x.c != needed:
         fix = f"Give it a [convolutional] with filters={needed} to read."
         if head.index and hasattr(before := graph.nodes[head.index - 1].layer, "filters"):
             section = before.section
             fix = f"Set filters={needed} in the [{section.kind}] at line {section.place.line}."
-        cause = f"[{head.section.kind}] needs {needed} input channels, {reason}, but gets {given}."
+        cause = f"[{head.section.kind}] needs {needed} input channels, {reason}, but gets {x.c}."
         errors.append(head.section.place.error(cause, fix))
     return errors

@@ -36,6 +36,9 @@ class Param:
     learns: bool = True
     loaded: bool = True
     flipped: bool = False  # read as [the other axes][the first], though saved as usual
+    once_flipped: bool = False  # the same, but only in the files of 2015
+    limit: float = math.inf  # on its size after an update
+    velocity_limit: float = math.inf
 
     @property
     def size(self) -> int:
@@ -63,20 +66,28 @@ class Layer(Options):
     stopbackward: Count = 0
     dontload: bool = False
     dontloadscales: bool = False
+    dont_update: Count = 0
+    burnin_update: Count = 0
+    train_only_bn: bool = False
+    clip: NonNegative = 0.0
 
-    UNSUPPORTED_IN_TRAINING = frozenset({"dont_update", "burnin_update", "train_only_bn", "clip"})
     # Whether the output is a vector by nature, and so reaches users as (N, outputs).
     FLAT: ClassVar[bool] = False
     # Whether the training pass changes its input where it lies.
     IN_PLACE: ClassVar[bool] = False
-    # Whether `emit_forward` adds `Emitter.residual` to its result.
-    ADDS_RESIDUAL: ClassVar[bool] = False
+    # Whether it carries a state from one time step to the next.
+    RECURRENT: ClassVar[bool] = False
     # Whether it has a loss, which counts in the reported cost.
     HAS_LOSS: ClassVar[bool] = False
 
     @property
     def title(self) -> str:
         return f"[{self.section.kind}] at {self.section.place}"
+
+    @property
+    def adds_residual(self) -> bool:
+        """Whether `emit_forward` adds `Emitter.residual` to its result."""
+        return False
 
     def sources(self) -> tuple[int, ...]:
         """The layers whose outputs are this one's inputs."""
@@ -88,6 +99,14 @@ class Layer(Options):
     def params(self, *inputs: Shape) -> list[Param]:
         """In the order of the weights file."""
         return []
+
+    def lender(self) -> int | None:
+        """The layer whose parameters this one uses in place of its own."""
+        return None
+
+    def flops(self, *inputs: Shape) -> float:
+        """For one image, as AlexeyAB's Darknet counts them: many layers count as nothing."""
+        return 0
 
     def pieces(self, *inputs: Shape) -> list[Piece] | None:
         """If the output is only a run of each input, joined: those runs. Plans spare the copies."""

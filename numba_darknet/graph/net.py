@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from numba_darknet.errors import raise_all
+from numba_darknet.errors import DarknetError, raise_all
 from numba_darknet.formats import limits
 from numba_darknet.graph.layer import Shape
 from numba_darknet.graph.options import (
@@ -18,6 +18,7 @@ from numba_darknet.graph.options import (
 
 POLICIES = "constant", "step", "steps", "exp", "poly", "sigmoid", "random", "sgdr"
 Factor = Annotated[float, Range(1e-6)]
+Momentum = Annotated[float, Range(0, 0.9999999)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +47,10 @@ class NetOptions(Options):
     sgdr_mult: Positive = 2
     learning_rate_min: NonNegative = 1e-5
     ema_alpha: Fraction = 0.0
+    adam: bool = False
+    B1: Momentum = 0.9
+    B2: Momentum = 0.999
+    eps: NonNegative = 1e-6
 
     angle: float = 0.0
     aspect: Factor = 1.0
@@ -68,26 +73,11 @@ class NetOptions(Options):
     # Aids for half precision and memory, and keys that Darknet itself does not read.
     HARMLESS = frozenset(
         {"loss_scale", "optimized_memory", "workspace_size_limit_MB", "use_cuda_graph"}
-        | {
-            "try_fix_nan",
-            "max_chart_loss",
-            "max_epochs",
-            "seen",
-            "augment_speed",
-            "B1",
-            "B2",
-            "eps",
-        }
+        | {"try_fix_nan", "max_chart_loss", "max_epochs", "seen", "augment_speed"}
+        | {"show_receptive_field"}
     )
     UNSUPPORTED_IN_TRAINING = frozenset(
-        {
-            "adam",
-            "track",
-            "contrastive",
-            "contrastive_jit_flip",
-            "contrastive_color",
-            "unsupervised",
-        }
+        {"track", "contrastive", "contrastive_jit_flip", "contrastive_color", "unsupervised"}
         | {"adversarial_lr", "attention", "equidistant_point", "badlabels_rejection_percentage"}
         | {"num_sigmas_reject_badlabels", "dynamic_minibatch", "weights_reject_freq"}
         | {"sequential_subdivisions", "init_sequential_subdivisions", "seq_scales"}
@@ -120,13 +110,12 @@ class NetOptions(Options):
             limits.NETWORK_SIDE.check(getattr(self, key), self.place(key))
         return Shape(self.channels, self.height, self.width)
 
-    def check_schedule(self) -> None:
-        if self.policy == "steps" and (not self.steps or len(self.steps) != len(self.scales)):
-            raise self.error(
-                "scales" if self.scales else "policy",
-                f"policy=steps has {len(self.steps)} steps and {len(self.scales)} scales.",
-                "Give one scale for each step, such as steps=4800,5400 and scales=.1,.1.",
-            )
+    def faults(self) -> list[DarknetError]:
+        if self.policy != "steps" or 0 < len(self.steps) == len(self.scales):
+            return []
+        cause = f"policy=steps has {len(self.steps)} steps and {len(self.scales)} scales."
+        fix = "Give one scale for each step, such as steps=4800,5400 and scales=.1,.1."
+        return [self.error("scales" if self.scales else "policy", cause, fix)]
 
     def check_trainable(self) -> None:
         super().check_trainable()

@@ -84,6 +84,10 @@ class Options:
     def error(self, key: str, cause: str, fix: str) -> DarknetError:
         return self.place(key).error(f"[{self.section.kind}] {cause}", fix)
 
+    def faults(self) -> list[DarknetError]:
+        """What keeps the section from being used, though every shape is known."""
+        return []
+
     def check_trainable(self) -> None:
         for key in sorted(self.UNSUPPORTED_IN_TRAINING & self.section.entries.keys()):
             _refuse(self.section, self.section.entries[key], " in training")

@@ -2,6 +2,7 @@
 
 from numba_darknet.graph.layer import Layer
 from numba_darknet.layers.avgpool import Avgpool
+from numba_darknet.layers.connected import Connected
 from numba_darknet.layers.convolutional import Convolutional
 from numba_darknet.layers.cost import CostLayer
 from numba_darknet.layers.dropout import Dropout
@@ -16,6 +17,7 @@ from numba_darknet.layers.yolo import Yolo
 
 REGISTRY: dict[str, type[Layer]] = {
     "avgpool": Avgpool,
+    "connected": Connected,
     "convolutional": Convolutional,
     "cost": CostLayer,
     "dropout": Dropout,

@@ -47,6 +47,7 @@ class Emission:
         self.launches: list[Launch] = []
         self.prepare: list[Launch] = []
         self.input = Floats(Buffer(rows * graph.input.size, persistent=True))
+        self.states: list[Tensor] = []
         self._outputs: dict[int, Tensor] = {}
         self._deltas: dict[int, Tensor] = {}
         self._written: dict[int, set[int]] = {}  # the granules of each owner's delta
@@ -67,9 +68,10 @@ class Emission:
         shape = self.storage.shape(index)
         return Extent(self.rows, shape.h, shape.w, shape.c)
 
-    def new_tensor(self, like: Extent) -> Tensor:
+    def new_tensor(self, like: Extent, persistent: bool = False) -> Tensor:
         step = padded(like.c, self.target.granule)
-        return Tensor(like.n, like.h, like.w, like.c, Floats(Buffer(like.pixels * step)), step)
+        data = Floats(Buffer(like.pixels * step, persistent))
+        return Tensor(like.n, like.h, like.w, like.c, data, step)
 
     def output(self, index: int) -> Tensor:
         tensor = self._slice(self._outputs, index)
@@ -130,6 +132,8 @@ class LayerEmitter:
         self.frozen = lessons is None or node.index < lessons.first_unfrozen
         self.granule = emission.target.granule
         self.network_size = emission.graph.input.w, emission.graph.input.h
+        self.time_steps = emission.graph.net.time_steps
+        self.max_batches = emission.graph.net.max_batches
         self.residual = None if residual is None else emission.output(residual)
 
     @property
@@ -161,14 +165,24 @@ class LayerEmitter:
         self._emission.emit(work, self._index, once=True)
 
     def param(self, name: str) -> Floats:
-        return self._emission.params[self._index, name]
+        return self._emission.params[self._node.owner, name]
 
     def gradient(self, name: str) -> Floats:
-        return self._lessons.gradients[self._index, name]
+        return self._lessons.gradients[self._node.owner, name]
 
     def constant(self, values: ArrayLike) -> Floats:
         array = np.ascontiguousarray(values, np.float32)
         return Floats(Buffer(array.size, persistent=True, initial=array))
+
+    def table(self, values: ArrayLike) -> Words:
+        array = np.ascontiguousarray(values, np.int64)
+        return Words(Buffer(2 * array.size, persistent=True, initial=array))
+
+    def state(self, name: str, like: Extent) -> Tensor:
+        if name not in self._tensors:
+            self._tensors[name] = self._emission.new_tensor(like, persistent=True)
+            self._emission.states.append(self._tensors[name])
+        return self._tensors[name]
 
     def tensor(self, name: str, like: Extent) -> Tensor:
         return self._tensors.setdefault(name, self._emission.new_tensor(like))

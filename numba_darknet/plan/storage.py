@@ -85,7 +85,7 @@ class Storage:
         if (
             readers[writer] == 1
             and other < writer
-            and self._graph.nodes[writer].layer.ADDS_RESIDUAL
+            and self._graph.nodes[writer].layer.adds_residual
         ):
             self.residuals[writer] = other
             self.fused.add(node.index)

@@ -11,22 +11,23 @@ from numba_darknet.graph.emitter import BOX_FLOATS, COUNTER_WORDS, Cost, Truth
 from numba_darknet.graph.graph import Graph
 from numba_darknet.graph.head import Head
 from numba_darknet.kernels.language import Buffer, Floats, Words
-from numba_darknet.kernels.passes import Elementwise
-from numba_darknet.kernels.tensor import Tensor, ceil_div
-from numba_darknet.kernels.update import ROW, Descent, descend
+from numba_darknet.kernels.tensor import Tensor
+from numba_darknet.kernels.update import PACE_FLOATS, ROW
 from numba_darknet.plan.emission import Emission, Lessons, ParamKey
+from numba_darknet.plan.optimiser import update_rules, update_work
 from numba_darknet.plan.storage import Storage
 from numba_darknet.targets.base import Launch, Target
 
 
 @dataclass(frozen=True)
 class TrainingPlan:
-    """The host writes `input`, `truth`, `counters` and `rate`, and reads `cost` and `values`."""
+    """The host writes `input`, `truth`, `counters` and `pace`, and reads `cost` and `values`."""
 
     input: Floats
     truth: Truth
     counters: Words
-    rate: Floats  # the learning rate over the rows of an update
+    pace: Floats
+    states: list[Tensor]
     cost: Floats
     values: Floats
     prepare: list[Launch]
@@ -45,9 +46,7 @@ def plan_training(
 ) -> TrainingPlan:
     """`values` is the flat block of all parameters, and `offsets` says where each array starts."""
     rows, nodes = graph.net.rows, list(graph.nodes)
-    block, gradients, velocities = (
-        Floats(Buffer(values.size, True, initial)) for initial in (values, None, None)
-    )
+    block, gradients = (Floats(Buffer(values.size, True, initial)) for initial in (values, None))
     barrier = max((node.index for node in nodes if node.layer.stopbackward == 1), default=-1)
     step = _truth_step(graph)
     lessons = Lessons(
@@ -73,23 +72,15 @@ def plan_training(
         if node.index in lessons.wants_delta and emission.has_delta(node.index):
             node.layer.emit_backward(emission.emitter(node))
 
-    rules = _update_rules(graph, offsets, values.size // ROW, barrier)
-    rate = Floats(Buffer(1, persistent=True))
-    tensors = [Tensor(1, 1, len(rules), ROW, data, ROW) for data in (block, gradients, velocities)]
-    descent = Descent(
-        tensors[0],
-        tensors[1],
-        tensors[2],
-        Floats(Buffer(rules.size, True, rules)),
-        rate,
-        graph.net.momentum,
-    )
-    update = target.schedule(Elementwise(descend, descent, tensors[0].extent, effort=6)).launches
+    rules = update_rules(graph, offsets, values.size // ROW, barrier)
+    pace = Floats(Buffer(PACE_FLOATS, persistent=True))
+    update = target.schedule(update_work(graph.net, rules, block, gradients, pace)).launches
     return TrainingPlan(
         emission.input,
         lessons.truth,
         lessons.counters,
-        rate,
+        pace,
+        emission.states,
         lessons.cost.total,
         block,
         emission.prepare,
@@ -120,21 +111,7 @@ def _truth_step(graph: Graph) -> int:
 def _learning_paths(graph: Graph, barrier: int) -> frozenset[int]:
     paths: set[int] = set()
     for node in graph.nodes[barrier + 1 :]:
-        if not node.layer.onlyforward and (node.params or not paths.isdisjoint(node.sources)):
+        learns = graph.nodes[node.owner].params or not paths.isdisjoint(node.sources)
+        if learns and not node.layer.onlyforward:
             paths.add(node.index)
     return frozenset(paths)
-
-
-def _update_rules(
-    graph: Graph, offsets: Mapping[ParamKey, int], rows: int, barrier: int
-) -> NDArray[np.float32]:
-    """Each row's factor on the rate, and its decay. Layers that get no gradient still decay."""
-    rules = np.zeros((rows, 2), np.float32)
-    decay = graph.net.decay * graph.net.rows_per_update
-    for node in graph.nodes[max(barrier, 0) :]:
-        for param in node.params:
-            if param.learns:
-                first = offsets[node.index, param.name] // ROW
-                rule = node.layer.learning_rate, decay * param.decays
-                rules[first : first + ceil_div(param.size, ROW)] = rule
-    return rules

@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 from numba_darknet.arguments import input_rows, real_array, whole_number
 from numba_darknet.errors import Place
 from numba_darknet.formats.files import StrPath
-from numba_darknet.graph.emitter import BOX_FLOATS, COUNTER_WORDS, SEED, SEEN
+from numba_darknet.graph.emitter import BOX_FLOATS, COUNTER_WORDS, ITERATION, SEED, SEEN
 from numba_darknet.model import Model, read_graph
 from numba_darknet.plan.memory import Memory
+from numba_darknet.plan.optimiser import pace_of
+from numba_darknet.plan.states import clear_states
 from numba_darknet.plan.training import plan_training
 from numba_darknet.targets.base import Program
 from numba_darknet.targets.choice import open_target
@@ -46,7 +48,7 @@ class Trainer:
         self._plan = plan = plan_training(graph, model.values, model.offsets, target)
 
         fix = f"Raise subdivisions: each mini-batch now has {graph.net.rows} rows."
-        exchanged = plan.input, plan.truth.data, plan.counters, plan.rate, plan.cost, plan.values
+        exchanged = plan.input, plan.truth.data, plan.counters, plan.pace, plan.cost, plan.values
         repeated = [*plan.mini_batch, *plan.update]
         shortage = graph.net.place("subdivisions"), fix
         self._memory = Memory(target, plan.prepare, repeated, exchanged, shortage)
@@ -86,8 +88,9 @@ class Trainer:
                 memory.write(plan.truth.data, truths[start : start + net.rows])
                 memory.write(plan.counters, self._counters())
                 mini_batch.run()
-            rate = self.learning_rate(self.iteration) / net.rows_per_update
-            memory.write(plan.rate, np.array([rate], np.float32))
+            memory.write(
+                plan.pace, pace_of(net, self.iteration, self.learning_rate(self.iteration))
+            )
             self._update.run()
             memory.read(plan.cost, cost)
         return float(cost[0]) / net.rows_per_update
@@ -98,6 +101,11 @@ class Trainer:
             self._memory.read(self._plan.values, self._model.values)
             self._model.save(path)
 
+    def _reset_state(self, stream: int | None = None) -> None:
+        """Clears what recurrent layers carry into the next mini-batch, for one stream or all."""
+        with self._turn:
+            clear_states(self._memory, self._plan.states, stream)
+
     def _mini_batch(self) -> Program:
         length = self._plan.mini_batch_length(self.iteration)
         if length not in self._mini_batches:
@@ -107,6 +115,7 @@ class Trainer:
     def _counters(self) -> NDArray[np.int64]:
         counters, seen = np.zeros(COUNTER_WORDS, np.int64), self._model.seen
         counters[SEEN] = min(seen, 2**63 - 1)
+        counters[ITERATION] = min((seen - 1) // self._net.rows_per_update, 2**31 - 1)
         counters[SEED] = np.random.SeedSequence([self._seed, seen]).generate_state(1)[0]
         return counters
 

@@ -14,12 +14,9 @@ ROOT = Path(__file__).resolve().parents[1] / "conformance"
 NOT_SUPPORTED = {
     "heads": """detection_basic detection_softmax detection_yolov1 gaussian_basic gaussian_giou
         region_tree""",
-    "layers": """activation_layer adam adam_constants batchnorm_layer cfg_syntax connected
-        connected_after_conv connected_bn connected_delta_clip conv_antialiasing conv_binary
-        conv_share_index conv_xnor conv_xnor_bn crnn crnn_bn crop deconv deconv_bn dontload
-        dontloadscales dropout gru gru_bn header_seen32 header_transposed local local_avgpool lrn
-        lstm lstm_bn maxpool_stride_xy_antialiasing reorg reorg3d reorg_reverse rnn rnn_bn_shortcut
-        sam softmax_groups softmax_noloss softmax_soft_labels softmax_temperature softmax_tree""",
+    "layers": """activation_layer batchnorm_layer cfg_syntax crnn crnn_bn crop deconv deconv_bn
+        dontload gru gru_bn local local_avgpool lrn lstm lstm_bn maxpool_stride_xy_antialiasing
+        reorg reorg3d reorg_reverse rnn rnn_bn_shortcut sam softmax_tree""",
 }
 
 

@@ -34,14 +34,17 @@ class Activated(Layer):
 
     def emit_activation(self, e: Emitter) -> None:
         if self._keeps_input(e):
-            arguments = Activating(self.destination(e)[0], e.output, self.function)
-            e.run(Elementwise(activate, arguments, e.output.extent, effort=8))
+            e.run(activating(self.destination(e)[0], e.output, self.function))
+
+    def emit_activation_apart(self, e: Emitter) -> None:
+        """In place of `emit_activation`, if the last pass stored its result without any."""
+        if self.function is not LINEAR:
+            e.run(activating(self.destination(e)[0], e.output, self.function))
 
     def emit_activation_backward(self, e: Emitter) -> None:
         """Multiplies `e.delta` by the slope, where it lies."""
         if self.function is not LINEAR:
-            arguments = Sloping(self.destination(e)[0], e.output, self.function, e.delta)
-            e.run(Elementwise(multiply_by_slope, arguments, e.output.extent, effort=2))
+            e.run(sloping(self.destination(e)[0], e.output, self.function, e.delta))
 
 
 class Activating(Record):
@@ -52,6 +55,14 @@ class Activating(Record):
 
 class Sloping(Activating):
     delta: Tensor
+
+
+def activating(x: Tensor, y: Tensor, activation: Activation) -> Elementwise:
+    return Elementwise(activate, Activating(x, y, activation), y.extent, effort=8)
+
+
+def sloping(x: Tensor, y: Tensor, activation: Activation, delta: Tensor) -> Elementwise:
+    return Elementwise(multiply_by_slope, Sloping(x, y, activation, delta), y.extent, effort=2)
 
 
 @kernel
