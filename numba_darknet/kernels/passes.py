@@ -137,6 +137,7 @@ class Product:
     source: Source
     window: Window
     filters: Filters
+    weights_change: bool = False  # in training, where a costly repacking must pay off in one step
 
     @property
     def flops(self) -> int:

@@ -67,7 +67,8 @@ class Convolution:
         filters = self._filters(e.param("weights"))
         if scale is not None:
             filters = replace(filters, scale=scale, scaled=True)
-        e.run(Product(convolve, output, output.y.extent, e.source, self.window, filters))
+        over = output.y.extent
+        e.run(Product(convolve, output, over, e.source, self.window, filters, e.training))
 
     def emit_weight_gradient(self, e: Emitter) -> None:
         e.run(FilterGradient(e.source, self.window, e.delta, self._filters(e.gradient("weights"))))
@@ -94,7 +95,7 @@ class Convolution:
                 strides = w.stride_y, w.stride_x
                 places = Interleaved(delta, over, y.first, x.first, *strides, strides != (1, 1))
                 source = Source.of(e.delta)
-                e.run(Product(convolve_backward, places, over, source, window, transposed))
+                e.run(Product(convolve_backward, places, over, source, window, transposed, True))
 
     def _filters(self, data: Floats) -> Filters:
         taps, depth = self.window.taps, self.channels // self.groups

@@ -149,9 +149,9 @@ def slide_window(a: Sliding, first: Pixel, count: int, c: Lanes) -> None:
                             totals[age] += value * weights[ty * size + age * stride + offset]
         if step >= open_windows - 1:
             a.finish(a.arguments, first.at + step - open_windows + 1, c, totals[open_windows - 1])
-        for age in unroll(open_windows - 1):
-            totals[open_windows - 1 - age] = totals[open_windows - 2 - age]
-        totals[0] = 0.0
+        younger = splat(0.0, c)
+        for age in unroll(open_windows):
+            totals[age], younger = younger, totals[age]
 
 
 @kernel

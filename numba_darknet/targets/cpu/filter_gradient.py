@@ -48,7 +48,16 @@ class Accumulation(Record):
     line: int
 
 
-def schedule_filter_gradient(work: FilterGradient, machine: Machine, threads: int) -> list[Launch]:
+def share_of(terms: int, least: int, items: int) -> int:
+    """How many terms go into one copy of a gradient that is already split into `items`."""
+    copies = max(1, min(WANTED_ITEMS // items, terms // least))
+    return ceil_div(terms, 1 << copies.bit_length() - 1)
+
+
+def schedule_filter_gradient(
+    work: FilterGradient, machine: Machine, threads: int, split: bool
+) -> list[Launch]:
+    """With `split`, parts of the pixels are summed into copies of the gradient at once."""
     filters, window, pixels = work.gradient, work.window, work.delta.pixels
     tile = choose_tile(machine, filters, lambda rows, depth: padded(window.taps * depth, rows))
     rows = window.taps * panel_depth(filters, tile.columns)
@@ -59,8 +68,7 @@ def schedule_filter_gradient(work: FilterGradient, machine: Machine, threads: in
     most_panels = MOST_COLUMNS // tile.columns if filters.group_depth == filters.depth else 1
     group = ceil_div(panel_count, ceil_div(panel_count, most_panels))
     blocks, groups = ceil_div(rows, block), ceil_div(panel_count, group)
-    copies = max(1, min(WANTED_ITEMS // (blocks * groups), pixels // LEAST_PIXELS))
-    share = ceil_div(pixels, 1 << copies.bit_length() - 1)
+    share = share_of(pixels, LEAST_PIXELS, blocks * groups) if split else pixels
     panels, unpacking = gradient_panels(filters, window, tile.columns, ceil_div(pixels, share))
 
     line = padded(block, tile.lanes) + tile.lanes  # copies run over by up to a vector

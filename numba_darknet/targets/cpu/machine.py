@@ -8,6 +8,8 @@ from pathlib import Path
 
 from numba_darknet.kernels.language import Width
 
+USUAL_LEVEL_2_BYTES = 1 << 20
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -16,6 +18,10 @@ class Machine:
     features: str
     width: Width
     vector_registers: int
+
+    @property
+    def level_2_bytes(self) -> int:
+        return _level_2_bytes()
 
     @property
     def granule(self) -> int:
@@ -46,6 +52,15 @@ def this_machine() -> Machine:
             features = ""
     name = llvm.get_host_cpu_name() if name is None else name
     return describe(llvm.get_process_triple(), name, features)
+
+
+@cache
+def _level_2_bytes() -> int:
+    for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        size = _text(folder / "size").strip().removesuffix("K")
+        if _text(folder / "level").strip() == "2" and size.isdigit():
+            return 1024 * int(size)
+    return USUAL_LEVEL_2_BYTES
 
 
 def usable_cores() -> int:

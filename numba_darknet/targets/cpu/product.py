@@ -23,13 +23,13 @@ from numba_darknet.kernels.tensor import Extent, ceil_div, locate, padded
 from numba_darknet.targets.base import Launch, Scheduled
 from numba_darknet.targets.cpu.lanewise import items_for, schedule_sweep
 from numba_darknet.targets.cpu.machine import Machine
-from numba_darknet.targets.cpu.tiles import Tile, choose_tile
+from numba_darknet.targets.cpu.tiles import Tile, choose_tile, paired
 from numba_darknet.targets.cpu.words import as_words, distance
 
 # An item's source pixels are read once for each panel, so they should stay in a cache: the first
 # level if the filters are few, else the second, beside one panel.
-NEAR_FLOATS, FAR_FLOATS = 4096, 48 * 1024
-FEW_FILTER_FLOATS = 32 * 1024
+NEAR_FLOATS = 4096
+FAR_SHARE, FEW_FILTERS_SHARE = 3 / 8, 1 / 4
 MOST_TABLE_ENTRIES = 2048
 # A first layer has so few channels that a loop over them would cost more than the arithmetic.
 MOST_UNROLLED_DEPTH = 4
@@ -60,11 +60,14 @@ class Multiplication(Record):
 def schedule_product(work: Product, machine: Machine, threads: int) -> Scheduled:
     over, source, window = work.over, work.source, work.window
     tile = choose_tile(machine, work.filters, lambda rows, depth: padded(over.pixels, rows) * depth)
+    tile = paired(tile, padded(over.c, machine.granule))
     panels, packing = packed_filters(work.filters, window, tile.columns)
 
     filter_floats = panels.count * panels.rows * panels.columns
-    items = items_for(over.pixels * (filter_floats + 8 * over.c) / tile.lanes / 2, threads)
-    budget = NEAR_FLOATS if filter_floats <= FEW_FILTER_FLOATS else FAR_FLOATS
+    items = items_for(over.pixels * (filter_floats + 8 * over.c) / machine.width.lanes / 2, threads)
+    cache_floats = machine.level_2_bytes // 4
+    few = filter_floats <= FEW_FILTERS_SHARE * cache_floats
+    budget = NEAR_FLOATS if few else int(FAR_SHARE * cache_floats)
     per_pixel = source.c * max(1, min(window.taps, window.stride_y * window.stride_x))
     most = max(1, min(budget // per_pixel, MOST_TABLE_ENTRIES // max(1, window.taps)))
     blocks = ceil_div(over.pixels, padded(most, tile.rows))
@@ -180,8 +183,11 @@ def _list_sources(job: Multiplication, first: int, count: int, table: Words) -> 
                 while low < high and x + low * window.stride_x < 0:
                     entries[low] = outside
                     low += 1
+                step = window.stride_x * source.pixel_step
+                offset += low * step
                 for i in range(low, high):
-                    entries[i] = offset + i * window.stride_x * source.pixel_step
+                    entries[i] = offset
+                    offset += step
                 entries += job.block
         done += run
     for tap in range(window.size_y * window.size_x):

@@ -20,7 +20,7 @@ from numba_darknet.targets.base import (
     Target,
     aligned_zeros,
 )
-from numba_darknet.targets.cpu import replay
+from numba_darknet.targets.cpu import replay, winograd_gradient, winograd_product
 from numba_darknet.targets.cpu.filter_gradient import schedule_filter_gradient
 from numba_darknet.targets.cpu.lanewise import schedule_sums, schedule_sweep
 from numba_darknet.targets.cpu.loader import loader
@@ -89,9 +89,14 @@ class CpuTarget(Target):
 
     def schedule(self, work: Work) -> Scheduled:
         if isinstance(work, Product):
+            if winograd_product.saves_time(work):
+                return winograd_product.schedule_winograd_product(work, self.machine, self.threads)
             return schedule_product(work, self.machine, self.threads)
         if isinstance(work, FilterGradient):
-            return Scheduled(schedule_filter_gradient(work, self.machine, self.threads))
+            if winograd_gradient.saves_time(work):
+                schedule = winograd_gradient.schedule_winograd_gradient
+                return Scheduled(schedule(work, self.machine, self.threads, True))
+            return Scheduled(schedule_filter_gradient(work, self.machine, self.threads, True))
         if isinstance(work, Sums):
             return Scheduled(schedule_sums(work, self.machine))
         return Scheduled([schedule_sweep(work, self.machine, self.threads)])

@@ -45,3 +45,10 @@ def choose_tile(machine: Machine, filters: Filters, work: Callable[[int, int], i
     shapes = SHAPES_WITHOUT_FMA if plain_sse else SHAPES[machine.vector_registers]
     rows, vectors, _ = min(shapes, key=cost)
     return Tile(rows, vectors, lanes, machine.width)
+
+
+def paired(tile: Tile, channels: int) -> Tile:
+    """The same tile with its two vectors as one, whose halves then overlap their latencies."""
+    if tile.vectors != 2 or tile.width.masked or channels % tile.columns:
+        return tile
+    return Tile(tile.rows, 1, tile.columns, Width(tile.columns))

@@ -1,0 +1,146 @@
+"""The steps that the CPU's Winograd schedules share: patches in, and small dense products."""
+
+from numba_darknet.kernels.language import Floats, Words, device, divide, lanes, registers, unroll
+from numba_darknet.kernels.passes import Source, Window
+from numba_darknet.kernels.records import Record
+from numba_darknet.kernels.tensor import Extent, Pixel, ceil_div, padded
+from numba_darknet.kernels.winograd import OUTPUTS, POINTS, SIDE, spread_patch
+from numba_darknet.targets.cpu.tiles import Tile
+from numba_darknet.targets.cpu.words import distance, prefetch
+
+CACHE_LINE = 16  # floats
+# What a block's transform costs for each channel, in multiply-adds.
+TRANSFORM_COST = 400
+# Room for the offsets of one patch, at the start of a worker's scratch memory.
+TABLE_FLOATS = padded(2 * POINTS, CACHE_LINE)
+
+
+class Planes(Record):
+    """A matrix for each point, in scratch memory from `start` on, whose rows are `line` apart."""
+
+    start: int
+    line: int
+    point_step: int
+
+    @classmethod
+    def of(cls, start: int, rows: int, line: int) -> "Planes":
+        return cls(start, line, point_step(rows * line))
+
+    @property
+    def end(self) -> int:
+        return self.start + POINTS * self.point_step
+
+
+class Patches(Record):
+    """`grid` counts the 4 x 4 blocks of the output."""
+
+    source: Source
+    window: Window
+    grid: Extent
+    zeros: Floats
+
+
+def point_step(floats: int) -> int:
+    """An odd number of cache lines, so that the 36 points fall into different sets of a cache."""
+    return (ceil_div(floats, CACHE_LINE) | 1) * CACHE_LINE
+
+
+def block_grid(over: Extent) -> Extent:
+    return Extent(over.n, ceil_div(over.h, OUTPUTS), ceil_div(over.w, OUTPUTS), over.c)
+
+
+@device
+def transform_patch(
+    a: Patches,
+    tile: Tile,
+    block: Pixel,
+    first: int,
+    end: int,
+    table: Words,
+    out: Floats,
+    out_step: int,
+) -> None:
+    """Channels `first` to `end` of the patch under `block`, to `out[point * out_step + channel]`."""
+    source = a.source
+    top, left = block.y * OUTPUTS - a.window.pad_y, block.x * OUTPUTS - a.window.pad_x
+    outside = distance(source.data, a.zeros)
+    for y in range(SIDE):
+        offset = block.image * source.image_step + ((top + y) * source.w + left) * source.pixel_step
+        width = source.w if 0 <= top + y < source.h else 0
+        for x in unroll(SIDE):
+            table[y * SIDE + x] = offset if 0 <= left + x < width else outside
+            offset += source.pixel_step
+    for channel in range(first, end, tile.lanes):
+        c = lanes(tile.width, channel, end)
+        v = registers(c)
+        for y in unroll(SIDE):
+            for x in unroll(SIDE):
+                v[y * SIDE + x] = (source.data + table[y * SIDE + x])[c]
+            spread_patch(v, y * SIDE, 1)
+        points = out + (channel - first)
+        for x in unroll(SIDE):
+            spread_patch(v, x, SIDE)
+            for y in unroll(SIDE):
+                (points + y * SIDE * out_step)[lanes(tile.width, 0)] = v[y * SIDE + x]
+            points += out_step
+
+
+@device
+def multiply_matrix(
+    tile: Tile,
+    rows: int,
+    depth: int,
+    source: tuple[Floats, int, int],
+    panel: Floats,
+    ahead: Floats,
+    out: Floats,
+    out_step: int,
+    add: bool,
+) -> None:
+    """`out[row] = sum of source[row, k] * panel[k]`, while the panel at `ahead` is fetched.
+
+    `source` is a start, a step for rows and one for k. Tiles of two heights cover most counts of
+    rows exactly; else up to `tile.rows` more are computed.
+    """
+    x, row_step, depth_step = source
+    tiles, _ = divide(rows + tile.rows - 1, tile.rows)
+    full_tiles = rows - tiles * (tile.rows - 1)
+    pace, _ = divide(tile.vectors * tile.lanes + tiles - 1, tiles)
+    for number in range(tiles):
+        operands = x, row_step, depth_step, panel, ahead, pace
+        if number < full_tiles:
+            _multiply_tile(tile, tile.rows, depth, operands, out, out_step, add)
+            x, out = x + row_step, out + out_step
+        else:
+            _multiply_tile(tile, tile.rows - 1, depth, operands, out, out_step, add)
+        x, out = x + (tile.rows - 1) * row_step, out + (tile.rows - 1) * out_step
+        ahead += pace * depth
+
+
+@device
+def _multiply_tile(
+    tile: Tile,
+    rows: int,
+    depth: int,
+    operands: tuple[Floats, int, int, Floats, Floats, int],
+    out: Floats,
+    out_step: int,
+    add: bool,
+) -> None:
+    x, row_step, depth_step, panel, ahead, pace = operands
+    totals = registers(lanes(tile.width, 0))
+    for slot in unroll(rows * tile.vectors):
+        totals[slot] = 0.0
+    for _ in range(depth):
+        prefetch(ahead)
+        for row in unroll(rows):
+            for vector in unroll(tile.vectors):
+                weights = panel[lanes(tile.width, vector * tile.lanes)]
+                totals[row * tile.vectors + vector] += x[row * row_step] * weights
+        x, panel, ahead = x + depth_step, panel + tile.vectors * tile.lanes, ahead + pace
+    for row in unroll(rows):
+        for vector in unroll(tile.vectors):
+            c = lanes(tile.width, vector * tile.lanes)
+            total = totals[row * tile.vectors + vector]
+            out[c] = total + out[c] if add else total
+        out += out_step

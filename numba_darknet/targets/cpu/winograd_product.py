@@ -1,0 +1,178 @@
+"""A 3 x 3 product by Winograd's method. An item goes all the way, so its data stays in cache."""
+
+from numba_darknet.kernels import winograd
+from numba_darknet.kernels.language import (
+    Buffer,
+    Floats,
+    device,
+    divide,
+    lanes,
+    minimum,
+    registers,
+    unroll,
+)
+from numba_darknet.kernels.passes import Body, Elementwise, Product
+from numba_darknet.kernels.records import Record
+from numba_darknet.kernels.tensor import (
+    Extent,
+    Pixel,
+    ceil_div,
+    following,
+    locate,
+    padded,
+    pixel_at,
+)
+from numba_darknet.kernels.winograd import (
+    OUTPUTS,
+    POINTS,
+    SIDE,
+    FilterTransform,
+    Transformed,
+    collect_outputs,
+    transform_filters,
+)
+from numba_darknet.targets.base import Launch, Scheduled
+from numba_darknet.targets.cpu.lanewise import schedule_sweep
+from numba_darknet.targets.cpu.machine import Machine
+from numba_darknet.targets.cpu.patches import (
+    CACHE_LINE,
+    TABLE_FLOATS,
+    TRANSFORM_COST,
+    Patches,
+    Planes,
+    block_grid,
+    multiply_matrix,
+    point_step,
+    transform_patch,
+)
+from numba_darknet.targets.cpu.tiles import Tile, choose_tile
+from numba_darknet.targets.cpu.words import as_words
+
+# Filters that come from memory take as long as multiplying them with this many blocks.
+LEAST_BLOCKS = 12
+# An item's size. Its points should stay in a cache, and each filter that it reads serve many.
+MOST_BLOCKS, MOST_COLUMNS = 56, 512
+# Filters this few cost each thread little to read, so the threads split the blocks instead.
+FEW_FILTER_FLOATS = 256 * 1024
+
+
+class WinogradProduct(Record):
+    """An item is one of `parts` parts of the blocks, times `group` panels."""
+
+    finish: Body
+    arguments: Record
+    over: Extent
+    patches: Patches
+    filters: Transformed
+    tile: Tile
+    inputs: Planes
+    outputs: Planes
+    depth: int  # rounded up to the granule, like `channels`
+    channels: int
+    parts: int
+    group: int
+
+
+def saves_time(work: Product) -> bool:
+    if not winograd.applies(work.source, work.window, work.filters):
+        return False
+    depth, columns, blocks = work.filters.depth, work.over.c, block_grid(work.over).pixels
+    products = POINTS * depth * columns * max(blocks, LEAST_BLOCKS * (1 + work.weights_change))
+    return products + TRANSFORM_COST * (depth + columns) * blocks < 0.85 * work.flops / 2
+
+
+def schedule_winograd_product(work: Product, machine: Machine, threads: int) -> Scheduled:
+    over, depth, grid = work.over, work.filters.depth, block_grid(work.over)
+    tile = choose_tile(machine, work.filters, lambda rows, depth: 1)
+    count = ceil_div(over.c, tile.columns)
+    step = point_step(count * depth * tile.columns)
+    # Four times the weights' size is too much to keep if it must be made anew for each step anyway.
+    memory = Buffer(POINTS * step, persistent=not work.weights_change)
+    filters = Transformed(Floats(memory), count, tile.columns, step)
+    places = Extent(count, 1, depth, tile.columns)
+    transform = Elementwise(
+        transform_filters, FilterTransform(work.filters, filters), places, effort=200
+    )
+
+    parts = ceil_div(grid.pixels, MOST_BLOCKS)
+    if 2 * grid.pixels >= threads * MOST_BLOCKS or POINTS * step <= FEW_FILTER_FLOATS:
+        parts = min(padded(parts, threads), ceil_div(grid.pixels, tile.rows))
+    groups = ceil_div(over.c, MOST_COLUMNS)
+    if parts % threads:
+        groups = padded(groups, ceil_div(threads, parts) if parts < threads else threads)
+    group = ceil_div(count, groups)
+
+    rows = ceil_div(grid.pixels, parts) + tile.rows  # the last tile may reach past the blocks
+    inputs = Planes.of(TABLE_FLOATS, rows, padded(depth, CACHE_LINE) + CACHE_LINE * (depth > 128))
+    outputs = Planes.of(inputs.end, rows, group * tile.columns)
+    patches = Patches(work.source, work.window, grid, Floats(Buffer(depth, persistent=True)))
+    sizes = padded(depth, machine.granule), padded(over.c, machine.granule), parts, group
+    job = WinogradProduct(
+        work.finish, work.arguments, over, patches, filters, tile, inputs, outputs, *sizes
+    )
+    name, items = f"{work.finish.__name__} winograd", parts * ceil_div(count, group)
+    launch = Launch(name, multiply_points, job, items, work.flops, outputs.end)
+    transforming = schedule_sweep(transform, machine, threads)
+    if work.weights_change:
+        return Scheduled([transforming, launch])
+    return Scheduled([launch], [transforming])
+
+
+@device
+def multiply_points(job: WinogradProduct, item: int, scratch: Floats) -> None:
+    grid, tile, filters = job.patches.grid, job.tile, job.filters
+    group, part = divide(item, job.parts)
+    share, longer = divide(grid.n * grid.h * grid.w, job.parts)
+    corner = locate(grid, part * share + minimum(part, longer))
+    count = share + 1 if part < longer else share
+    first_panel = group * job.group
+    panels = minimum(job.group, filters.count - first_panel)
+    inputs, outputs = scratch + job.inputs.start, scratch + job.outputs.start
+
+    block, table = corner, as_words(scratch)
+    for row in range(count):
+        points = inputs + row * job.inputs.line
+        transform_patch(
+            job.patches, tile, block, 0, job.depth, table, points, job.inputs.point_step
+        )
+        block = following(grid, block)
+
+    depth, columns = job.patches.source.c, tile.vectors * tile.lanes
+    for point in range(POINTS):
+        source = inputs + point * job.inputs.point_step, job.inputs.line, 1
+        start = filters.data + (point * filters.point_step + first_panel * depth * columns)
+        for index in range(panels):
+            panel = start + index * depth * columns
+            ahead = panel + depth * columns if index + 1 < panels else start + filters.point_step
+            out = outputs + (point * job.outputs.point_step + index * columns)
+            multiply_matrix(tile, count, depth, source, panel, ahead, out, job.outputs.line, False)
+
+    block, first = corner, first_panel * columns
+    for row in range(count):
+        end = minimum(first + panels * columns, job.channels)
+        _finish_block(job, block, first, end, outputs + row * job.outputs.line)
+        block = following(grid, block)
+
+
+@device
+def _finish_block(job: WinogradProduct, block: Pixel, first: int, end: int, points: Floats) -> None:
+    over, tile, step = job.over, job.tile, job.outputs.point_step
+    top, left = block.y * OUTPUTS, block.x * OUTPUTS
+    for channel in range(first, end, tile.lanes):
+        c = lanes(tile.width, channel, end)
+        v, halfway, column = registers(c), registers(c), points + (channel - first)
+        for x in unroll(SIDE):
+            for y in unroll(SIDE):
+                v[y] = (column + y * SIDE * step)[lanes(tile.width, 0)]
+            collect_outputs(v, 0, 1)
+            for y in unroll(OUTPUTS):
+                halfway[y * SIDE + x] = v[y]
+            column += step
+        for y in range(minimum(OUTPUTS, over.h - top)):
+            for x in unroll(SIDE):
+                v[x] = halfway[y * SIDE + x]
+            collect_outputs(v, 0, 1)
+            pixel = pixel_at(over, block.image, top + y, left)
+            for x in unroll(OUTPUTS):
+                if left + x < over.w:
+                    job.finish(job.arguments, pixel + x, c, v[x])

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from support.convolutions import check_convolution
+
+
+def kernels_of(trainer):
+    return {launch.name for launch in trainer._plan.mini_batch}
+
+
+@pytest.mark.parametrize(
+    ("n", "c", "h", "w", "filters", "pad"),
+    [
+        (2, 64, 23, 30, 64, 1),
+        (3, 141, 26, 25, 300, 1),
+        (1, 45, 70, 75, 61, 0),
+        (5, 48, 9, 14, 80, 2),
+    ],
+)
+@pytest.mark.parametrize("threads", [1, 3])
+def test_winograd_gives_the_direct_sums(tmp_path, n, c, h, w, filters, pad, threads):
+    trainer = check_convolution(
+        tmp_path, n, c, h, w, filters, 3, pad=pad, threads=threads, device="cpu"
+    )
+    used = {f"{name} winograd" for name in ("convolve", "convolve_backward", "filter_gradient")}
+    assert used <= kernels_of(trainer)
+
+
+@pytest.mark.parametrize(("size", "stride", "pad"), [(3, 1, 1), (3, 2, 1), (5, 1, 0), (3, 2, 2)])
+def test_depthwise_convolutions_give_the_direct_sums(tmp_path, size, stride, pad):
+    trainer = check_convolution(
+        tmp_path, 2, 21, 12, 9, 21, size, stride, pad, groups=21, device="cpu"
+    )
+    assert {"slide_window", "add_tap_gradients"} <= kernels_of(trainer)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_convolutions_of_any_shape_give_the_direct_sums(tmp_path, seed):
+    def pick(low, high):
+        return int(rng.integers(low, high + 1))
+
+    rng = np.random.default_rng(seed)
+    size, groups = pick(1, 5), (1, 1, 2, 7)[pick(0, 3)]
+    dilation = pick(1, 3) if size in (3, 5) else 1
+    check_convolution(
+        tmp_path,
+        n=pick(1, 3),
+        c=groups * pick(2, 200 // groups),
+        h=pick(size, 30),
+        w=pick(size, 30),
+        filters=groups * pick(1, 200 // groups),
+        size=size,
+        stride=pick(1, 3),
+        pad=size // 2 if dilation > 1 else pick(0, size),
+        dilation=dilation,
+        groups=groups,
+        threads=pick(1, 5),
+        device="cpu",
+    )
