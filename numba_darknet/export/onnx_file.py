@@ -1,0 +1,77 @@
+"""A model as the bytes of an ONNX file, whose outputs are those of `Network.forward`."""
+
+from collections.abc import Sequence
+
+from numba_darknet.errors import DarknetError, Place
+from numba_darknet.export.builder import Builder
+from numba_darknet.export.rules import Site, translate
+from numba_darknet.graph.graph import Graph, Node
+from numba_darknet.graph.layer import INPUT
+from numba_darknet.model import Model
+
+# The oldest versions that have all the operations, so that the most runtimes read the file.
+OPSET, IR_VERSION = 13, 7
+INPUT_NAME = "input"
+MOST_BYTES = 2**31 - 2**24  # what Protocol Buffers hold, less room for the operations
+
+Dimensions = dict[str, tuple[int | str, ...]]
+
+
+def to_onnx(model: Model, outputs: Sequence[int] | None = None, batch: int | None = 1) -> bytes:
+    """Layer i of `outputs` is named `output_i`. With `batch` None, any number of rows will do."""
+    graph, op = model.graph, Builder()
+    layers = list(dict.fromkeys(graph.default_outputs if outputs is None else outputs))
+    values = {INPUT: INPUT_NAME}
+    for node in needed_nodes(graph, layers):
+        op.scope = f"{node.index}_{node.layer.section.kind}"
+        values[node.index] = translate(op, Site(model, node, [values[i] for i in node.sources]))
+
+    if sum(array.nbytes for array in op.constants.values()) > MOST_BYTES:
+        cause = "its parameters exceed the 2 GB that an ONNX file holds."
+        raise Place(graph.path).error(cause, "Export a smaller network.")
+
+    rows: int | str = "batch" if batch is None else batch
+    results: Dimensions = {}
+    for index in layers:
+        node, name = graph.nodes[index], f"output_{index}"
+        op.scope = name
+        op.expose(op("Flatten", values[index]) if node.layer.FLAT else values[index], name)
+        results[name] = (rows, node.shape.size) if node.layer.FLAT else (rows, *node.shape)
+    return _serialise(op, {INPUT_NAME: (rows, *graph.input)}, results)
+
+
+def needed_nodes(graph: Graph, outputs: Sequence[int]) -> list[Node]:
+    """The nodes that `outputs` depend on, in order."""
+    needed = set(outputs)
+    for node in reversed(graph.nodes):
+        if node.index in needed:
+            needed.update(node.sources)
+    return [node for node in graph.nodes if node.index in needed]
+
+
+def _serialise(op: Builder, inputs: Dimensions, outputs: Dimensions) -> bytes:
+    try:
+        from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
+    except ImportError:
+        raise DarknetError(
+            'Writing ONNX needs the onnx package.\nRun: pip install "numba-darknet[onnx]"'
+        ) from None
+
+    def described(values: Dimensions) -> list[ValueInfoProto]:
+        return [
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
+            for name, shape in values.items()
+        ]
+
+    nodes = [
+        helper.make_node(kind, operands, [result], f"{result}/node", **attributes)
+        for kind, operands, result, attributes in op.operations
+    ]
+    constants = [numpy_helper.from_array(array, name) for name, array in op.constants.items()]
+    document = helper.make_model(
+        helper.make_graph(nodes, "darknet", described(inputs), described(outputs), constants),
+        producer_name="numba-darknet",
+        ir_version=IR_VERSION,
+        opset_imports=[helper.make_opsetid("", OPSET)],
+    )
+    return bytes(document.SerializeToString())
