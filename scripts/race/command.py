@@ -1,0 +1,137 @@
+"""Races numba-darknet against other engines on this machine's CPU, in float32.
+
+All get the same weights, input and number of threads, and their outputs are checked first. They
+then take turns in bursts, so only ratios within one run count. Peers stop at the inputs of the
+detection heads; numba-darknet computes the heads too. In training, PyTorch has a square loss and
+numba-darknet the real one. The peers come with: pip install "numba-darknet[bench]"
+
+The exit status is 1 if an engine's outputs are wrong, and 2 for bad input.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from numba_darknet import DarknetError
+from numba_darknet.errors import Place
+from numba_darknet.formats.json_report import prepare_json, write_json
+from race.contest import CannotRun, Contest, Result, inference_contests, training_contests
+from race.inference import race_inference
+from race.machine import describe_machine, usable_cores
+from race.peers import PEERS
+from race.probes import cold_start_s, in_fresh_process, training_peak_mb
+from race.report import machine_text, result_text
+from race.timing import Schedule
+from race.training import race_training
+
+ASSETS = Path(__file__).resolve().parents[3] / "shared"
+RACES = {"infer": inference_contests, "train": training_contests}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    races = [words.pop(0)] if words and words[0] in RACES else list(RACES)
+    options = _parser().parse_intermixed_args(words)
+    try:
+        return _run_all(races, options)
+    except DarknetError as error:
+        print(error, file=sys.stderr)
+        return 2
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "scripts/bench",
+        "%(prog)s [infer | train] [CFG [WEIGHTS]] [options]",
+        __doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("cfg", nargs="?", type=Path, metavar="CFG", help="a network in place of the standard ones")
+    add("weights", nargs="?", type=Path, metavar="WEIGHTS", help="its weights (default: random)")
+    add("--assets", type=Path, default=ASSETS, metavar="DIR", help="holds the standard networks")
+    add("--only", type=_names, metavar="NAMES", help="some of them, such as yolov4-tiny,bccd")
+    add("--peers", type=_names, default=PEERS, metavar="NAMES", help=f"of {','.join(PEERS)}")
+    add(
+        "--threads", type=_count, default=usable_cores(), help="of each engine (default: all cores)"
+    )
+    add("--rounds", type=_count, default=Schedule.rounds, help="timed bursts of each engine")
+    add("--quick", action="store_true", help="do not measure compile time and peak memory")
+    add("--json", metavar="FILE", help="also write the results there; - is standard output")
+    return parser
+
+
+def _names(text: str) -> list[str]:
+    return list(dict.fromkeys(name for name in text.split(",") if name))
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("give a whole number of 1 or more")
+    return int(text)
+
+
+def _check_known(flag: str, given: Sequence[str], known: Sequence[str]) -> None:
+    for name in given:
+        if name not in known:
+            choices = ", ".join(dict.fromkeys(known))
+            raise Place(flag).error(f"{name!r} is unknown.", f"Choose from: {choices}.")
+
+
+def _contests(races: list[str], options: argparse.Namespace) -> list[tuple[str, Contest]]:
+    if options.cfg:
+        own = Contest(options.cfg.stem, options.cfg, options.weights, batch=None)
+        found = [(race, own) for race in races]
+    else:
+        found = [(race, contest) for race in races for contest in RACES[race](options.assets)]
+    if options.only:
+        _check_known("--only", options.only, [contest.name for _, contest in found])
+        found = [(race, contest) for race, contest in found if contest.name in options.only]
+    for _, contest in found:
+        if not options.cfg and not contest.cfg.is_file():
+            fix = "Give --assets the folder that holds it, or give a CFG of your own."
+            raise Place(contest.cfg).error("this standard network is missing.", fix)
+    return found
+
+
+def _run_all(races: list[str], options: argparse.Namespace) -> int:
+    _check_known("--peers", options.peers, PEERS)
+    contests = _contests(races, options)
+    prepare_json(options.json, options.cfg, options.weights)
+    text = sys.stderr if options.json == "-" else sys.stdout
+    machine, schedule = describe_machine(), Schedule(options.rounds)
+    print(machine_text(machine, options.threads), file=text, flush=True)
+
+    results, skipped = [], []
+    for race, contest in contests:
+        try:
+            with TemporaryDirectory(prefix="nd-bench-") as folder:
+                results.append(_run(race, contest, schedule, options, Path(folder)))
+            print(f"\n{result_text(results[-1])}", file=text, flush=True)
+        except CannotRun as error:
+            reason = f"random weights cannot be fitted: {error}"
+            skipped.append({"race": race, "name": contest.name, "reason": reason})
+            print(f"\nSkipped {race} {contest.name}, as {reason}", file=text, flush=True)
+
+    report = {"machine": asdict(machine), "threads": options.threads, "schedule": asdict(schedule)}
+    write_json({**report, "results": [*map(asdict, results)], "skipped": skipped}, options.json)
+    return int(any(entry.failed for result in results for entry in result.engines.values()))
+
+
+def _run(
+    race: str, contest: Contest, schedule: Schedule, options: argparse.Namespace, folder: Path
+) -> Result:
+    if race == "infer":
+        result = race_inference(contest, options.peers, options.threads, schedule, folder)
+    else:
+        result = race_training(contest, options.threads, schedule, folder)
+    if not options.quick:
+        job = contest, contest.weights_file(folder), options.threads
+        result.compile_and_load_s = in_fresh_process(cold_start_s, race, *job, folder / "cache")
+        for name, entry in result.engines.items():
+            if race == "train" and entry.timing:
+                entry.peak_mb = in_fresh_process(training_peak_mb, name, *job)
+    return result

@@ -1,0 +1,114 @@
+"""What is raced, and what comes of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+OURS = "numba-darknet"
+Array = NDArray[np.float32]
+Forward = Callable[[Array], list[Array]]
+
+
+class CannotRun(Exception):
+    """An engine is not installed, or lacks something that the network needs."""
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Without `weights` they are random. `size` is a width and a height; None keeps the cfg's."""
+
+    name: str
+    cfg: Path
+    weights: Path | None = None
+    size: tuple[int, int] | None = None
+    batch: int | None = 1
+
+    @property
+    def overrides(self) -> dict[str, object]:
+        """A `batch` of None keeps the size of the cfg's mini-batch."""
+        keys: dict[str, object] = {}
+        if self.batch:
+            keys.update(batch=self.batch, subdivisions=1)
+        if self.size:
+            keys.update(width=self.size[0], height=self.size[1])
+        return keys
+
+    def weights_file(self, folder: Path) -> Path:
+        return self.weights or folder / "random.weights"
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Of single calls, in milliseconds. The spread is from the first to the third quartile."""
+
+    best_ms: float
+    median_ms: float
+    spread_ms: tuple[float, float]
+    calls: int
+
+
+@dataclass
+class Entry:
+    """One engine's result. Only an engine whose outputs were right has a timing."""
+
+    timing: Timing | None = None
+    error: float | None = None
+    peak_mb: float | None = None
+    skipped: str | None = None
+    failed: str | None = None
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """Our time over the fastest peer's, each statistic against its own: below 1, we are faster."""
+
+    peer: str
+    value: float
+
+
+@dataclass
+class Result:
+    race: str
+    name: str
+    input: tuple[int, ...]
+    weights: str
+    engines: dict[str, Entry] = field(default_factory=dict)
+    ratios: dict[str, Ratio] = field(default_factory=dict)
+    mirror_change: float | None = None
+    load_s: float | None = None
+    compile_and_load_s: float | None = None
+
+    def record(self, timings: dict[str, Timing]) -> None:
+        for name, timing in timings.items():
+            self.engines[name].timing = timing
+        for statistic in "best", "median":
+            times = {name: getattr(timing, f"{statistic}_ms") for name, timing in timings.items()}
+            ours = times.pop(OURS, None)
+            if ours and times:
+                peer = min(times, key=times.__getitem__)
+                self.ratios[statistic] = Ratio(peer, ours / times[peer])
+
+
+def inference_contests(assets: Path) -> list[Contest]:
+    fastest, cfgs = assets / "models" / "yolo-fastest-1.1", assets / "cfg" / "alexeyab"
+    return [
+        Contest(
+            "yolo-fastest-1.1",
+            fastest / "yolo-fastest-1.1.cfg",
+            fastest / "yolo-fastest-1.1.weights",
+            (320, 320),
+        ),
+        Contest("yolov4-tiny", cfgs / "yolov4-tiny.cfg", size=(416, 416)),
+        Contest("yolov4", cfgs / "yolov4.cfg", size=(416, 416)),
+    ]
+
+
+def training_contests(assets: Path) -> list[Contest]:
+    tiny = assets / "cfg" / "alexeyab" / "yolov4-tiny.cfg"
+    return [
+        Contest("bccd", assets / "datasets" / "bccd" / "yolo-fastest-bccd.cfg", batch=16),
+        Contest("yolov4-tiny", tiny, size=(416, 416), batch=4),
+    ]

@@ -1,0 +1,55 @@
+"""The hardware and software that a figure belongs to."""
+
+import os
+import platform
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+PACKAGES = (
+    *("numba-darknet", "numba", "numpy", "ncnn", "openvino", "onnxruntime"),
+    *("opencv-python-headless", "opencv-python", "torch"),
+)
+VECTOR_FLAGS = {"avx512f": "AVX-512", "avx2": "AVX2", "avx": "AVX", "asimd": "NEON"}
+
+
+@dataclass(frozen=True)
+class Machine:
+    processor: str
+    cores: int
+    system: str
+    versions: dict[str, str]
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def describe_machine() -> Machine:
+    versions = {"python": platform.python_version()}
+    for package in PACKAGES:
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
+    system = f"{platform.system()} {platform.machine()}"
+    return Machine(_processor(), usable_cores(), system, versions)
+
+
+def _processor() -> str:
+    if sys.platform == "darwin":
+        return subprocess.check_output(
+            ["sysctl", "-n", "machdep.cpu.brand_string"], text=True
+        ).strip()
+    facts = {}
+    with suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            key, _, value = line.partition(":")
+            facts[key.strip()] = value.strip()
+    name = facts.get("model name") or platform.processor() or platform.machine()
+    flags = facts.get("flags", facts.get("Features", "")).split()
+    widest = next((title for flag, title in VECTOR_FLAGS.items() if flag in flags), None)
+    return f"{name} ({widest})" if widest else name
