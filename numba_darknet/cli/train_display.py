@@ -10,15 +10,15 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from rich.table import Column
 
 from numba_darknet.cli.output import printable, progress_bar, stderr, stdout
-from numba_darknet.training.history import Record
+from numba_darknet.training.history import MAP, Metric, Record
 from numba_darknet.training.observer import Observer
 
 _TIMED_ITERATIONS = 50
 
 
 class TrainingDisplay(Observer):
-    def __init__(self, log: Console, log_every: int = 1) -> None:
-        self._log, self._log_every = log, log_every
+    def __init__(self, log: Console, log_every: int = 1, unit: str = "pictures") -> None:
+        self._log, self._log_every, self._unit, self._metric = log, log_every, unit, MAP
         self._seconds: deque[float] = deque(maxlen=_TIMED_ITERATIONS)
         self._last_iteration = self._batch = 0
         self._reading = progress_bar()
@@ -48,8 +48,8 @@ class TrainingDisplay(Observer):
         else:
             self._reading.live.stop()
 
-    def started(self, iteration: int, last_iteration: int, batch: int) -> None:
-        self._last_iteration, self._batch = last_iteration, batch
+    def started(self, iteration: int, last_iteration: int, batch: int, metric: Metric) -> None:
+        self._last_iteration, self._batch, self._metric = last_iteration, batch, metric
         self._bar.add_task("", completed=iteration, total=last_iteration)
 
     def stepped(self, record: Record) -> None:
@@ -58,7 +58,7 @@ class TrainingDisplay(Observer):
         left = pace * (self._last_iteration - record.iteration)
         figures = (
             f"loss {record.average_loss:.4f}  rate {record.learning_rate:.2e}  "
-            f"{self._batch / pace:,.1f} pictures/s  {timedelta(seconds=round(left))} left"
+            f"{self._batch / pace:,.1f} {self._unit}/s  {timedelta(seconds=round(left))} left"
         )
         self._bar.update(TaskID(0), completed=record.iteration, description=figures)
         self._bar.start()  # only now, as compiling has a progress line of its own
@@ -70,11 +70,12 @@ class TrainingDisplay(Observer):
                 f"{record.learning_rate:f} rate, {record.seconds:f} seconds, "
                 f"{record.iteration * self._batch} images, {left / 3600:f} hours left"
             )
-        if record.map is not None:
-            self._log.print(
-                f" mean average precision (mAP@0.50) = {record.map:f}, or {100 * record.map:.2f} %"
-                f" at iteration {record.iteration}"
+        if record.score is not None:
+            title = (
+                "mean average precision (mAP@0.50)" if self._metric == MAP else self._metric.title
             )
+            share = f", or {100 * record.score:.2f} %" if self._metric.is_share else ""
+            self._log.print(f" {title} = {record.score:f}{share} at iteration {record.iteration}")
 
     def interrupted(self, saved: Path) -> None:
         self._bar.live.stop()

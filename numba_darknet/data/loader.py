@@ -2,24 +2,29 @@
 
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from numba_darknet.data.augment import Augmenter
+
+class RowSource(Protocol):
+    shape: tuple[int, int, int]
+
+    def fill(self, out: NDArray[np.float32], iteration: int, index: int) -> NDArray[np.float32]:
+        """Draw a picture into `out`, and return its truth."""
 
 
 @dataclass(frozen=True)
 class Batch:
     x: NDArray[np.float32]
-    truth: list[NDArray[np.float32]]
+    truth: list[NDArray[np.float32]] | NDArray[np.float32]
 
 
 class Loader:
     """Two buffers take turns, so a batch is valid until the next one is asked for."""
 
-    def __init__(self, augmenter: Augmenter, rows: int, threads: int) -> None:
+    def __init__(self, augmenter: RowSource, rows: int, threads: int) -> None:
         self._augmenter = augmenter
         self._in_use = np.empty((rows, *augmenter.shape), np.float32)
         self._in_work = np.empty_like(self._in_use)

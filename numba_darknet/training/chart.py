@@ -1,4 +1,4 @@
-"""chart.png: loss, mAP and learning rate against the iteration."""
+"""chart.png: loss, validation score and learning rate against the iteration."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 
 from numba_darknet.formats.files import atomic_write
-from numba_darknet.training.history import Record
+from numba_darknet.training.history import History, Metric, Record
 
 # Drawn at twice the size and reduced, since Pillow's lines have hard edges.
 _OVERSAMPLING = 2
@@ -29,8 +29,8 @@ class _Panel:
     marked: bool = False
 
 
-def save_chart(path: Path, records: Sequence[Record], last_iteration: int) -> None:
-    panels = _panels(records)
+def save_chart(path: Path, history: History, last_iteration: int) -> None:
+    panels = _panels(history.records, history.metric)
     height = sum(_ABOVE + panel.height + _BELOW for panel in panels)
     picture = Image.new("RGB", (_WIDTH, height), "white")
     top = 0
@@ -41,19 +41,20 @@ def save_chart(path: Path, records: Sequence[Record], last_iteration: int) -> No
         picture.reduce(_OVERSAMPLING).save(file, "PNG", compress_level=3)
 
 
-def _panels(records: Sequence[Record]) -> list[_Panel]:
+def _panels(records: Sequence[Record], metric: Metric) -> list[_Panel]:
     shown = [*records[:: 1 + len(records) // _MOST_POINTS], records[-1]]
     losses = [(record.iteration, record.loss) for record in shown if record.loss > 0]
     averages = [(r.iteration, r.average_loss) for r in shown if r.average_loss > 0]
     rates = [(record.iteration, record.learning_rate) for record in shown]
-    scores = [(record.iteration, record.map) for record in records if record.map is not None]
+    scores = [(record.iteration, record.score) for record in records if record.score is not None]
 
     title = f"loss (average {records[-1].average_loss:.4g})"
     ticks = _powers_of_ten([loss for _, loss in [*losses, *averages]] or [1])
     panels = [_Panel(title, 560, ticks, [(losses, "#b5cff0"), (averages, "#1f63c4")], math.log10)]
-    if scores:
-        title = f"mAP@0.5 (best {max(score for _, score in scores):.3f})"
-        panels.append(_Panel(title, 320, _round_ticks(1), [(scores, "#c8372d")], marked=True))
+    if values := [score for _, score in scores if math.isfinite(score)]:
+        title = f"{metric.title} (best {metric.best(values):.3f})"
+        ticks = _round_ticks(1 if metric.is_share else max(values))
+        panels.append(_Panel(title, 320, ticks, [(scores, "#c8372d")], marked=True))
     ticks = _round_ticks(max(rate for _, rate in rates))
     return [*panels, _Panel("learning rate", 220, ticks, [(rates, "#2b8a4b")])]
 

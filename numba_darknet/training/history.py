@@ -9,15 +9,31 @@ from numba_darknet.errors import Place
 from numba_darknet.formats.files import atomic_write
 
 
+class Metric(NamedTuple):
+    """What validation measures."""
+
+    column: str  # in metrics.csv
+    title: str
+    is_share: bool = True  # from 0 to 1, and higher is better; otherwise a loss
+
+    def best(self, scores: list[float]) -> float:
+        return max(scores) if self.is_share else min(scores)
+
+
+MAP = Metric("map", "mAP@0.5")
+TOP1 = Metric("top1", "top-1 accuracy")
+VALID_LOSS = Metric("valid_loss", "validation loss", is_share=False)
+
+
 class Record(NamedTuple):
-    """A row of metrics.csv; the fields are its columns."""
+    """A row of metrics.csv; the fields are its columns, the last under its metric's name."""
 
     iteration: int
     loss: float
     learning_rate: float
     average_loss: float
     seconds: float
-    map: float | None = None
+    score: float | None = None
 
     def line(self) -> str:
         figures = ("" if value is None else f"{value:.9g}" for value in self[1:])
@@ -25,17 +41,21 @@ class Record(NamedTuple):
 
 
 class History:
-    def __init__(self, path: Path, earlier: list[Record]) -> None:
+    def __init__(self, path: Path, earlier: list[Record], metric: Metric) -> None:
         """Starts the file anew, with the `earlier` records."""
-        self.records = list(earlier)
+        self.records, self.metric = list(earlier), metric
         self._path = path
         with atomic_write(path) as file:
-            header = ",".join(Record._fields) + "\n"
+            header = ",".join([*Record._fields[:-1], metric.column]) + "\n"
             file.write("".join([header, *(record.line() for record in earlier)]).encode())
 
     def average_with(self, loss: float) -> float:
         """Darknet's running average of the loss."""
         return 0.9 * self.records[-1].average_loss + 0.1 * loss if self.records else loss
+
+    def is_best(self, score: float) -> bool:
+        earlier = [record.score for record in self.records if record.score is not None]
+        return score == self.metric.best([score, *earlier])
 
     def add(self, record: Record) -> None:
         self.records.append(record)
@@ -56,6 +76,7 @@ def read_records(path: Path) -> list[Record]:
     records = []
     with path.open(encoding="utf-8", errors="replace", newline="") as file:
         for row in csv.DictReader(file):
+            score = row.get(MAP.column) or row.get(TOP1.column) or row.get(VALID_LOSS.column)
             try:
                 record = Record(
                     int(row["iteration"]),
@@ -63,7 +84,7 @@ def read_records(path: Path) -> list[Record]:
                     float(row["learning_rate"]),
                     float(row["average_loss"]),
                     float(row["seconds"]),
-                    float(row["map"]) if row["map"] else None,
+                    float(score) if score else None,
                 )
             except (KeyError, TypeError, ValueError):
                 continue

@@ -5,16 +5,14 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from numba_darknet.data.loader import Loader
 from numba_darknet.errors import DarknetError
-from numba_darknet.formats.datafile import DataFile
-from numba_darknet.graph.net import NetOptions
+from numba_darknet.training.calendar import Calendar
 from numba_darknet.training.chart import save_chart
 from numba_darknet.training.folder import RunFolder
 from numba_darknet.training.history import History, Record
 from numba_darknet.training.interrupts import deferred_interrupts
 from numba_darknet.training.observer import Observer
-from numba_darknet.training.settings import BoxLimit
+from numba_darknet.training.task import Batches
 from numba_darknet.training.trainer import Trainer
 
 _SECONDS_PER_CHART = 30
@@ -24,45 +22,15 @@ class Diverged(DarknetError):
     """The loss or a weight is no longer a finite number."""
 
 
-@dataclass(frozen=True)
-class Calendar:
-    """At which iterations a run saves, validates and ends."""
-
-    end: int
-    numbered_every: int
-    last_every: int
-    validate_every: int
-    validate_from: int
-
-    @staticmethod
-    def as_in_darknet(net: NetOptions, data: DataFile, pictures: int) -> "Calendar":
-        return Calendar(
-            end=net.max_batches,
-            numbered_every=data.saveweights or (1000 if net.max_batches < 10_000 else 10_000),
-            last_every=data.savelast or 100,
-            validate_every=max(100, 4 * pictures // net.rows_per_update),
-            validate_from=net.burn_in,
-        )
-
-    def validates(self, iteration: int) -> bool:
-        due = iteration % self.validate_every == 0 and iteration >= self.validate_from
-        return due or iteration == self.end
-
-    def checkpoints(self, iteration: int) -> list[str | int]:
-        tags: list[str | int] = [iteration] if iteration % self.numbered_every == 0 else []
-        return [*tags, "final"] if iteration == self.end else tags
-
-
 @dataclass
 class Loop:
     trainer: Trainer
-    loader: Loader
+    batches: Batches
     calendar: Calendar
     folder: RunFolder
     history: History
-    box_limit: BoxLimit
     observer: Observer
-    validate: Callable[[], float] | None  # the mAP of the `_last` checkpoint
+    validate: Callable[[], float] | None  # the score of the `_last` checkpoint
     _charted_at: float = field(default_factory=time.monotonic, init=False)
 
     def run(self) -> None:
@@ -86,9 +54,9 @@ class Loop:
             self._save(*tags)
         if validate:
             score = validate()
-            if all(score >= row.map for row in self.history.records if row.map is not None):
+            if self.history.is_best(score):
                 self._save("best")
-            record = record._replace(map=score)
+            record = record._replace(score=score)
         self.history.add(record)
         self.observer.stepped(record)
         if time.monotonic() - self._charted_at > _SECONDS_PER_CHART:
@@ -97,8 +65,7 @@ class Loop:
     def _step(self) -> Record:
         start = time.perf_counter()
         iteration = self.trainer.iteration + 1
-        batch = self.loader.batch(iteration)
-        self.box_limit.check(max(map(len, batch.truth)))
+        batch = self.batches(iteration)
         loss = self.trainer.step(batch.x, batch.truth)
         if not math.isfinite(loss):
             raise self._diverged(f"the loss is {loss}, not a finite number")
@@ -119,5 +86,5 @@ class Loop:
 
     def _draw_chart(self) -> None:
         if self.history.records:
-            save_chart(self.folder.chart, self.history.records, self.calendar.end)
+            save_chart(self.folder.chart, self.history, self.calendar.end)
         self._charted_at = time.monotonic()

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from numba_darknet.training.history import Record
+from numba_darknet.training.history import Metric, Record
 
 
 class Observer:
@@ -11,8 +11,8 @@ class Observer:
     def reading(self, done: int, total: int) -> None:
         """Pictures are being checked, before the first iteration."""
 
-    def started(self, iteration: int, last_iteration: int, batch: int) -> None:
-        """Training goes on from `iteration`, which is done, with `batch` pictures in each."""
+    def started(self, iteration: int, last_iteration: int, batch: int, metric: Metric) -> None:
+        """Training goes on from `iteration`, which is done, with `batch` rows in each."""
 
     def stepped(self, record: Record) -> None:
         """An iteration has ended, and its validation if it had one."""

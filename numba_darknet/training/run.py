@@ -1,35 +1,25 @@
-"""Training a detector on the pictures of a .data file: `nd train`."""
+"""A whole training run, from its flags to its final weights: `nd train`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from numba_darknet.data.augment import Augmenter
-from numba_darknet.data.loader import Loader
 from numba_darknet.device_flags import device_options
 from numba_darknet.errors import Place
-from numba_darknet.formats.datafile import DataFile, read_data
 from numba_darknet.formats.files import StrPath
 from numba_darknet.graph.graph import Graph
-from numba_darknet.model import Model, read_graph
-from numba_darknet.network import Network
+from numba_darknet.model import read_graph
 from numba_darknet.targets.base import Target
 from numba_darknet.targets.choice import open_target
 from numba_darknet.targets.cpu.machine import usable_cores
+from numba_darknet.training.detector_task import DetectorTask
 from numba_darknet.training.folder import RunFolder
-from numba_darknet.training.history import History
-from numba_darknet.training.inputs import Inputs, read_inputs
-from numba_darknet.training.loop import Calendar, Loop
+from numba_darknet.training.history import MAP, History
+from numba_darknet.training.loop import Loop
 from numba_darknet.training.observer import Observer
-from numba_darknet.training.settings import (
-    Assignments,
-    BoxLimit,
-    augmentation_of,
-    parse_assignments,
-    require_detector,
-)
+from numba_darknet.training.settings import Assignments, parse_assignments, require_detector
+from numba_darknet.training.task import Request, Task, TaskMaker
 from numba_darknet.training.trainer import Trainer
-from numba_darknet.validation import score
 
 _MOST_LOADER_THREADS = 8  # more would mostly wait for the GIL
 
@@ -69,6 +59,7 @@ def train(
     precision: str = "fp32",
     workspace_mb: int | None = None,
     _observer: Observer | None = None,
+    _make_task: TaskMaker | None = None,
 ) -> TrainingResult:
     """Train from `weights` (a backbone, a checkpoint, or none) up to `max_batches`.
 
@@ -93,44 +84,34 @@ def train(
     changes = parse_assignments(overrides) | parse_assignments(set)
     changes |= {key: value for key, value in flags.items() if value is not None}
 
-    data_file = read_data(data)
     graph = read_graph(cfg, changes)
-    require_detector(graph)
     if max_boxes is not None:
         changes |= {f"{head.index}.max": max_boxes for head in graph.heads}
         graph = read_graph(cfg, changes)
-    folder = RunFolder(_output_folder(data_file, out), graph.path.stem)
-    inputs = read_inputs(
-        data_file,
-        graph,
-        validate=map,
-        skip_unreadable=skip_unreadable,
-        threads=cores,
-        observer=observer,
-    )
-    fullest = max(inputs.train, key=lambda sample: len(sample.boxes))
-    box_limit = BoxLimit(graph, len(fullest.boxes), str(fullest.picture))
+    request = Request(seed, map, skip_unreadable, cores, observer)
+    task = (_make_task or _task_of)(Path(data), graph, request)
+    folder = RunFolder(Path(task.backup or "backup" if out is None else out), graph.path.stem)
     folder.refuse_unrelated_run(start)
 
     trainer = Trainer(cfg, start, seed=seed, overrides=changes, **computing)
     if clear:
         trainer._model.seen = 0
     _refuse_finished(graph, start, trainer.iteration)
-    validate = _validator(graph, target, inputs, folder) if map else None
-    history = History(folder.metrics, folder.open(start, trainer.iteration))
+    validate = _validator(task, target, folder) if map else None
+    history = History(folder.metrics, folder.open(start, trainer.iteration), task.metric)
 
-    rows = graph.net.rows_per_update
-    augmenter = Augmenter(inputs.train, inputs.pictures, augmentation_of(graph), graph.input, seed)
-    calendar = Calendar.as_in_darknet(graph.net, data_file, len(inputs.train))
-    with Loader(augmenter, rows, cores) as loader:
-        observer.started(trainer.iteration, calendar.end, rows)
-        Loop(trainer, loader, calendar, folder, history, box_limit, observer, validate).run()
+    calendar = task.calendar
+    with task.batches(trainer) as batches:
+        observer.started(trainer.iteration, calendar.end, graph.net.rows_per_update, task.metric)
+        Loop(trainer, batches, calendar, folder, history, observer, validate).run()
     last = history.records[-1]
-    return TrainingResult(folder.checkpoint("final"), last.iteration, last.loss, last.map)
+    scores = {task.metric: last.score}
+    return TrainingResult(folder.checkpoint("final"), last.iteration, last.loss, scores.get(MAP))
 
 
-def _output_folder(data: DataFile, out: StrPath | None) -> Path:
-    return Path(out) if out is not None else data.backup or Path("backup")
+def _task_of(data: Path, graph: Graph, request: Request) -> Task:
+    require_detector(graph)
+    return DetectorTask(data, graph, request)
 
 
 def _refuse_finished(graph: Graph, weights: Path | None, iteration: int) -> None:
@@ -142,17 +123,6 @@ def _refuse_finished(graph: Graph, weights: Path | None, iteration: int) -> None
         )
 
 
-def _validator(
-    graph: Graph, target: Target, inputs: Inputs, folder: RunFolder
-) -> Callable[[], float]:
-    def network(weights: Path | None) -> Network:
-        # Not through `load`, which would lose the overrides.
-        model = Model(graph, weights, training=False)
-        return Network(model, target, 1, graph.default_outputs, inputs.names)
-
-    def validate() -> float:
-        net = network(folder.checkpoint("last"))
-        return score(net, inputs.valid, inputs.names, difficult=inputs.difficult).map
-
-    network(None)  # a lack of memory shows now, and not hours into the run
-    return validate
+def _validator(task: Task, target: Target, folder: RunFolder) -> Callable[[], float]:
+    task.network(target, None)  # a lack of memory shows now, and not hours into the run
+    return lambda: task.score(task.network(target, folder.checkpoint("last")))

@@ -1,0 +1,55 @@
+"""A detector's run: augmented pictures with boxes, scored by mAP."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from numba_darknet.data.augment import Augmenter
+from numba_darknet.data.loader import Batch, Loader
+from numba_darknet.formats.datafile import read_data
+from numba_darknet.graph.graph import Graph
+from numba_darknet.network import Network
+from numba_darknet.training.calendar import Calendar
+from numba_darknet.training.history import MAP
+from numba_darknet.training.inputs import read_inputs
+from numba_darknet.training.settings import BoxLimit, augmentation_of
+from numba_darknet.training.task import Batches, Request, Task
+from numba_darknet.training.trainer import Trainer
+from numba_darknet.validation import score
+
+
+class DetectorTask(Task):
+    metric = MAP
+
+    def __init__(self, data: Path, graph: Graph, request: Request) -> None:
+        data_file = read_data(data)
+        self.graph, self.backup, self._request = graph, data_file.backup, request
+        self._inputs = inputs = read_inputs(
+            data_file,
+            graph,
+            validate=request.validate,
+            skip_unreadable=request.skip_unreadable,
+            threads=request.threads,
+            observer=request.observer,
+        )
+        fullest = max(inputs.train, key=lambda sample: len(sample.boxes))
+        self._box_limit = BoxLimit(graph, len(fullest.boxes), str(fullest.picture))
+        self.calendar = Calendar.as_in_darknet(graph.net, data_file, len(inputs.train))
+
+    @contextmanager
+    def batches(self, trainer: Trainer) -> Iterator[Batches]:
+        graph, inputs, request = self.graph, self._inputs, self._request
+        options = augmentation_of(graph)
+        augmenter = Augmenter(inputs.train, inputs.pictures, options, graph.input, request.seed)
+
+        def checked_batch(iteration: int) -> Batch:
+            batch = loader.batch(iteration)
+            self._box_limit.check(max(map(len, batch.truth)))
+            return batch
+
+        with Loader(augmenter, graph.net.rows_per_update, request.threads) as loader:
+            yield checked_batch
+
+    def score(self, net: Network) -> float:
+        inputs = self._inputs
+        return score(net, inputs.valid, inputs.names, difficult=inputs.difficult).map

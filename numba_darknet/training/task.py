@@ -1,0 +1,57 @@
+"""What differs between the runs of detectors, classifiers and char-RNNs. The loop is the same."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from numba_darknet.data.loader import Batch
+from numba_darknet.formats.names import number_names
+from numba_darknet.graph.graph import Graph
+from numba_darknet.model import Model
+from numba_darknet.network import Network
+from numba_darknet.targets.base import Target
+from numba_darknet.training.calendar import Calendar
+from numba_darknet.training.history import Metric
+from numba_darknet.training.observer import Observer
+from numba_darknet.training.trainer import Trainer
+
+Batches = Callable[[int], Batch]  # of an iteration; valid until the next is asked for
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the flags ask of a task."""
+
+    seed: int
+    validate: bool
+    skip_unreadable: bool
+    threads: int
+    observer: Observer
+
+
+class Task(ABC):
+    """Making one reads and checks all of a run's input, and reports the faults together."""
+
+    graph: Graph
+    metric: Metric
+    calendar: Calendar
+    backup: Path | None = None  # where the input says that checkpoints go
+
+    @abstractmethod
+    def batches(self, trainer: Trainer) -> AbstractContextManager[Batches]:
+        """A batch depends on the seed and its iteration alone."""
+
+    @abstractmethod
+    def score(self, net: Network) -> float:
+        """The `metric` on the validation data."""
+
+    def network(self, target: Target, weights: Path | None) -> Network:
+        """The one to score. It is not made by `load`, which would lose the overrides."""
+        model = Model(self.graph, weights, training=False)
+        names = number_names(self.graph.classes)
+        return Network(model, target, 1, self.graph.default_outputs, names)
+
+
+TaskMaker = Callable[[Path, Graph, Request], Task]
