@@ -50,6 +50,14 @@ class Timing:
     calls: int
 
 
+@dataclass(frozen=True)
+class Heat:
+    """`cores_of_others` is how many cores other processes kept busy meanwhile, if that is known."""
+
+    timings: dict[str, Timing]
+    cores_of_others: float | None = None
+
+
 @dataclass
 class Entry:
     """One engine's result. Only an engine whose outputs were right has a timing."""
@@ -78,10 +86,12 @@ class Result:
     engines: dict[str, Entry] = field(default_factory=dict)
     ratios: dict[str, Ratio] = field(default_factory=dict)
     mirror_change: float | None = None
+    cores_of_others: float | None = None
     load_s: float | None = None
     compile_and_load_s: float | None = None
 
-    def record(self, timings: dict[str, Timing]) -> None:
+    def record(self, heat: Heat) -> None:
+        timings, self.cores_of_others = heat.timings, heat.cores_of_others
         for name, timing in timings.items():
             self.engines[name].timing = timing
         for statistic in "best", "median":

@@ -4,6 +4,7 @@ import os
 import platform
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
@@ -28,6 +29,16 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def others_cpu_seconds() -> float | None:
+    """A clock of the time that other processes have had on our cores. Only Linux tells."""
+    if sys.platform != "linux":
+        return None
+    ours = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+    rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
+    user_nice_system = (int(ticks) for row in rows if row[0] in ours for ticks in row[1:4])
+    return sum(user_nice_system) / os.sysconf("SC_CLK_TCK") - time.process_time()
 
 
 def describe_machine() -> Machine:

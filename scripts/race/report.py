@@ -4,6 +4,8 @@ from race.contest import Entry, Result
 from race.machine import Machine
 
 TITLES = {"infer": "Inference", "train": "Training step"}
+# Engines whose threads spin, ncnn above all, lose far more than their share to a busy neighbour.
+TOLERABLE_CORES_OF_OTHERS = 0.1
 
 
 def machine_text(machine: Machine, threads: int) -> str:
@@ -25,6 +27,8 @@ def result_text(result: Result) -> str:
     if result.ratios:
         ratios = (f"{kind} {r.value:.2f} ({r.peer})" for kind, r in result.ratios.items())
         lines.append(f"  Our time over the fastest peer's: {', '.join(ratios)}")
+    if (busy := result.cores_of_others or 0) > TOLERABLE_CORES_OF_OTHERS:
+        lines.append(f"  Do not trust these times: other processes kept {busy:.1f} cores busy.")
     start = f"  Our load, not in the times: {result.load_s:.2f} s"
     if result.compile_and_load_s is not None:
         start += f"; with an empty kernel cache, {result.compile_and_load_s:.1f} s"

@@ -48,13 +48,13 @@ def race_training(contest: Contest, threads: int, schedule: Schedule, folder: Pa
     if result.engines[PYTORCH].error is not None:
         steps[PYTORCH] = pytorch_step(contest, weights, threads)
 
-    timings = take_turns(steps, schedule)
+    heat = take_turns(steps, schedule)
     for name, step in steps.items():
         # A run that has diverged does other work than a healthy one.
         if not 0 < (loss := step()) < float("inf"):
             result.engines[name].failed = f"its loss became {loss}"
-            del timings[name]
-    result.record(timings)
+            del heat.timings[name]
+    result.record(heat)
     return result
 
 
