@@ -1,26 +1,35 @@
-"""A convolution's parameters as other engines take them."""
+"""A layer's parameters as other engines take them."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from numba_darknet.layers.convolutional import Convolutional
 from numba_darknet.layers.parts.batch_norm import EPSILON
+from numba_darknet.layers.parts.weighted import Weighted
 from numba_darknet.model import Model
 
-
-def filters_of(model: Model, layer: Convolutional) -> NDArray[np.float32]:
-    """As (filters, channels of a group, height, width), however the file stores them."""
-    stored = model.arrays[layer.index, "weights"]
-    return stored.reshape(-1, layer.filters).T.reshape(stored.shape) if layer.flipped else stored
+Array = NDArray[np.float32]
 
 
-def folded(model: Model, layer: Convolutional) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """The filters and biases that give the layer's sums with its batch norm included."""
-    filters, biases = filters_of(model, layer), model.arrays[layer.index, "biases"]
+def folded(model: Model, layer: Weighted) -> tuple[Array, Array]:
+    """The weights and biases that give the layer's sums with its batch norm included."""
+    owner = model.graph.nodes[layer.index].owner
+    weights, biases = model.arrays[owner, "weights"], model.arrays[owner, "biases"]
+    within_a_filter = tuple(range(1, weights.ndim))
+    if isinstance(layer, Convolutional) and (layer.binary or layer.xnor):
+        mean = np.abs(weights).mean(axis=within_a_filter, keepdims=True)
+        weights = np.where(weights > 0, mean, -mean)
     if not layer.batch_normalize:
-        return filters, biases
-    scales, mean, variance = (
-        model.arrays[layer.index, name] for name in ("scales", "rolling_mean", "rolling_variance")
+        return weights, biases
+    gain, biases = folded_norm(model, owner)
+    return weights * np.expand_dims(gain, within_a_filter), biases
+
+
+def folded_norm(model: Model, index: int) -> tuple[Array, Array]:
+    """A layer's batch norm as a factor and a term for each channel."""
+    scales, biases, mean, variance = (
+        model.arrays[index, name]
+        for name in ("scales", "biases", "rolling_mean", "rolling_variance")
     )
     gain = scales / np.sqrt(variance + np.float32(EPSILON))
-    return filters * gain[:, None, None, None], biases - mean * gain
+    return gain, biases - mean * gain

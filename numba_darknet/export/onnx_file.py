@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from numba_darknet.errors import DarknetError, Place
 from numba_darknet.export.builder import Builder
-from numba_darknet.export.rules import Site, translate
+from numba_darknet.export.registry import Site
+from numba_darknet.export.rules import translate
 from numba_darknet.graph.graph import Graph, Node
 from numba_darknet.graph.layer import INPUT
 from numba_darknet.model import Model

@@ -1,23 +1,23 @@
 """Each kind of layer as ONNX operations. Every value between layers is (N, C, H, W)."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
-
 import numpy as np
 
 from numba_darknet.export.activations import FORMULAS
 from numba_darknet.export.builder import Builder
-from numba_darknet.export.folding import folded
-from numba_darknet.graph.graph import Node
-from numba_darknet.graph.layer import Layer, Shape
+from numba_darknet.export.folding import Array, folded
+from numba_darknet.export.registry import FIX, Registry, Site
+from numba_darknet.graph.layer import Shape
 from numba_darknet.kernels.maths import LARGEST
+from numba_darknet.kernels.passes import Window
 from numba_darknet.layers.avgpool import Avgpool
+from numba_darknet.layers.connected import Connected
 from numba_darknet.layers.convolutional import Convolutional
 from numba_darknet.layers.cost import CostLayer
 from numba_darknet.layers.dropout import Dropout
 from numba_darknet.layers.maxpool import Maxpool
 from numba_darknet.layers.parts.activated import Activated
 from numba_darknet.layers.parts.anchored import CLASSES, OBJECTNESS, W
+from numba_darknet.layers.parts.blurring import PROFILES, Blur
 from numba_darknet.layers.parts.joining import Joining
 from numba_darknet.layers.region import Region
 from numba_darknet.layers.route import Route
@@ -26,48 +26,66 @@ from numba_darknet.layers.shortcut import Shortcut
 from numba_darknet.layers.softmax import Softmax
 from numba_darknet.layers.upsample import Upsample
 from numba_darknet.layers.yolo import Yolo
-from numba_darknet.model import Model
 
 BATCH = 0  # in a Reshape: keep this axis, whatever its length
+HEAD_KEYS = "classes num anchors max jitter resize random small_object focal_loss"
 
-
-class Site(NamedTuple):
-    """Where a rule works: the node, and the names of the values that it reads."""
-
-    model: Model
-    node: Node
-    inputs: list[str]
+_RULES = Registry()
+rule = _RULES.add
 
 
 def translate(op: Builder, site: Site) -> str:
     """Appends one layer's operations and returns the name of its output."""
-    layer = site.node.layer
-    if type(layer) not in RULES:
-        cause = f"[{layer.section.kind}] cannot be written as ONNX."
-        raise layer.section.place.error(cause, "Run this network with numba-darknet itself.")
-    y = RULES[type(layer)](op, layer, site)
-    if not isinstance(layer, Activated):
-        return y
+    return _RULES.rule_for(site.node.layer)(op, site.node.layer, site)
+
+
+def _activated(op: Builder, layer: Activated, x: str) -> str:
     if layer.activation not in FORMULAS:
         cause = f"has activation={layer.activation}, which cannot be written as ONNX."
-        raise layer.error("activation", cause, "Run this network with numba-darknet itself.")
-    return FORMULAS[layer.activation](op, y)
+        raise layer.error("activation", cause, FIX)
+    return FORMULAS[layer.activation](op, x)
 
 
-def _convolutional(op: Builder, layer: Convolutional, site: Site) -> str:
-    window = layer.window
+def _slide(op: Builder, x: str, window: Window, groups: int, *parameters: Array) -> str:
     return op(
         "Conv",
-        site.inputs[0],
-        *folded(site.model, layer),
+        x,
+        *parameters,
         kernel_shape=[window.size_y, window.size_x],
         strides=[window.stride_y, window.stride_x],
         pads=[window.pad_y, window.pad_x] * 2,
         dilations=[window.dilation_y, window.dilation_x],
-        group=layer.groups,
+        group=groups,
     )
 
 
+def _blurred(op: Builder, x: str, blur: Blur) -> str:
+    if not blur.kind:
+        return x
+    taps = np.outer(PROFILES[blur.kind], PROFILES[blur.kind]).astype(np.float32)
+    return _slide(op, x, blur.window, blur.sharp.c, np.tile(taps, (blur.sharp.c, 1, 1, 1)))
+
+
+@rule(
+    Convolutional,
+    "filters size stride stride_x stride_y pad padding groups dilation batch_normalize activation",
+    "flipped binary xnor antialiasing share_index",
+)
+def _convolutional(op: Builder, layer: Convolutional, site: Site) -> str:
+    x, (_, h, w) = site.inputs[0], site.node.inputs[0]
+    if layer.xnor:
+        x = op("Where", op("Less", x, 0.0), -1.0, 1.0)
+    sums = _slide(op, x, layer.window, layer.groups, *folded(site.model, layer))
+    return _blurred(op, _activated(op, layer, sums), layer.blur(h, w))
+
+
+@rule(Connected, "output batch_normalize activation")
+def _connected(op: Builder, layer: Connected, site: Site) -> str:
+    sums = op("Gemm", op("Flatten", site.inputs[0]), *folded(site.model, layer), transB=1)
+    return op("Reshape", _activated(op, layer, sums), [BATCH, *site.node.shape])
+
+
+@rule(Maxpool, "size stride stride_x stride_y padding")
 def _maxpool(op: Builder, layer: Maxpool, site: Site) -> str:
     x, source, shape, window = site.inputs[0], site.node.inputs[0], site.node.shape, layer.window
     size, strides, before = window.size_x, [window.stride_y, window.stride_x], window.pad_x
@@ -82,10 +100,14 @@ def _maxpool(op: Builder, layer: Maxpool, site: Site) -> str:
     return op("MaxPool", x, kernel_shape=[size, size], strides=strides, pads=pads)
 
 
+@rule(Avgpool)
 def _avgpool(op: Builder, layer: Avgpool, site: Site) -> str:
     return op("GlobalAveragePool", site.inputs[0])
 
 
+@rule(Route, "layers groups group_id")
+@rule(Dropout, "probability dropblock dropblock_size_rel dropblock_size_abs")
+@rule(CostLayer, "type scale ratio noobj thresh")
 def _joining(op: Builder, layer: Joining, site: Site) -> str:
     shapes = site.node.inputs
     parts = [
@@ -95,16 +117,18 @@ def _joining(op: Builder, layer: Joining, site: Site) -> str:
     return parts[0] if len(parts) == 1 else op("Concat", *parts, axis=1)
 
 
+@rule(ScaleChannels, "from scale_wh activation")
 def _scale_channels(op: Builder, layer: ScaleChannels, site: Site) -> str:
     gate, x = site.inputs
-    return op("Mul", x, gate)
+    return _activated(op, layer, op("Mul", x, gate))
 
 
+@rule(Shortcut, "from activation")
 def _shortcut(op: Builder, layer: Shortcut, site: Site) -> str:
     total = site.inputs[0]
     for x, shape in zip(site.inputs[1:], site.node.inputs[1:], strict=True):
         total = op("Add", total, _resampled(op, x, shape, site.node.shape))
-    return total
+    return _activated(op, layer, total)
 
 
 def _resampled(op: Builder, x: str, source: Shape, target: Shape) -> str:
@@ -121,6 +145,7 @@ def _resampled(op: Builder, x: str, source: Shape, target: Shape) -> str:
     return x
 
 
+@rule(Upsample, "stride scale")
 def _upsample(op: Builder, layer: Upsample, site: Site) -> str:
     x, side = site.inputs[0], abs(layer.stride)
     if layer.stride < 0:
@@ -137,6 +162,7 @@ def _upsample(op: Builder, layer: Upsample, site: Site) -> str:
     )
 
 
+@rule(Softmax, "groups temperature noloss")
 def _softmax(op: Builder, layer: Softmax, site: Site) -> str:
     shape = site.node.shape
     runs = op("Reshape", site.inputs[0], [BATCH, layer.groups, shape.size // layer.groups])
@@ -156,6 +182,13 @@ def _rejoined(op: Builder, site: Site, *entries: str) -> str:
     return op("Reshape", op("Concat", *entries, axis=2), [BATCH, *site.node.shape])
 
 
+@rule(
+    Yolo,
+    HEAD_KEYS,
+    "mask scale_x_y new_coords nms_kind beta_nms ignore_thresh truth_thresh iou_thresh iou_loss",
+    "iou_thresh_kind iou_normalizer obj_normalizer cls_normalizer delta_normalizer max_delta",
+    "counters_per_class label_smooth_eps objectness_smooth show_details",
+)
 def _yolo(op: Builder, layer: Yolo, site: Site) -> str:
     centre, size, scores = _entries(op, layer, site, W, OBJECTNESS)
     if not layer.new_coords:
@@ -164,25 +197,14 @@ def _yolo(op: Builder, layer: Yolo, site: Site) -> str:
     return _rejoined(op, site, centre, size, scores)
 
 
+@rule(
+    Region,
+    HEAD_KEYS,
+    "softmax bias_match rescore classfix thresh",
+    "object_scale noobject_scale class_scale coord_scale",
+)
 def _region(op: Builder, layer: Region, site: Site) -> str:
     box, objectness, classes = _entries(op, layer, site, OBJECTNESS, CLASSES)
     if layer.softmax:
         classes = op("Softmax", classes, axis=2)
     return _rejoined(op, site, box, op("Sigmoid", objectness), classes)
-
-
-# By exact class: a subclass computes something else, and needs a rule of its own.
-RULES: dict[type[Layer], Callable[[Builder, Any, Site], str]] = {
-    Avgpool: _avgpool,
-    Convolutional: _convolutional,
-    CostLayer: _joining,
-    Dropout: _joining,
-    Maxpool: _maxpool,
-    Region: _region,
-    Route: _joining,
-    ScaleChannels: _scale_channels,
-    Shortcut: _shortcut,
-    Softmax: _softmax,
-    Upsample: _upsample,
-    Yolo: _yolo,
-}

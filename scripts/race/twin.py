@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from numba_darknet.export.folding import filters_of
 from numba_darknet.export.onnx_file import needed_nodes
 from numba_darknet.graph.graph import Node
 from numba_darknet.graph.layer import INPUT, Piece
@@ -116,7 +115,7 @@ class Twin:
     def _function(self, node: Node) -> Function:
         layer = node.layer
         match layer:
-            case Convolutional():
+            case Convolutional(binary=False, xnor=False, antialiasing=0, share_index=None):
                 return self._kept(self._convolution(layer, node.inputs[0].c))
             case Dropout():
                 return self._kept(nn.Dropout(layer.probability))
@@ -152,7 +151,7 @@ class Twin:
             layer.groups,
             bias=not layer.batch_normalize,
         )
-        _assign(convolution.weight, filters_of(self.model, layer))
+        _assign(convolution.weight, arrays[layer.index, "weights"])
         if not layer.batch_normalize:
             _assign(convolution.bias, arrays[layer.index, "biases"])
             return convolution

@@ -69,7 +69,7 @@ class _Writer:
     def layer(self, node: Node, inputs: list[str]) -> str:
         layer = node.layer
         match layer:
-            case Convolutional():
+            case Convolutional(xnor=False, antialiasing=0):
                 return self._convolution(layer, inputs)
             case Maxpool():
                 w, after = layer.window, layer.total_padding - layer.window.pad_x
