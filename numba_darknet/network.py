@@ -1,8 +1,10 @@
 """A loaded network: forward passes and detection."""
 
+import copy
 import os
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,6 +19,7 @@ from numba_darknet.graph.graph import Graph
 from numba_darknet.model import Model, read_graph
 from numba_darknet.plan.inference import plan_inference
 from numba_darknet.plan.memory import Memory
+from numba_darknet.plan.states import clear_states
 from numba_darknet.results import Detection
 from numba_darknet.scoring.nms import suppress
 from numba_darknet.targets.base import Target
@@ -34,10 +37,12 @@ class Network:
     ) -> None:
         self.names = _names
         self._model, self._graph = _model, _model.graph
-        self._batch, self._outputs = _batch, _outputs
+        self._target, self._outputs = _target, _outputs
+        self._batch = _batch * self._graph.net.time_steps if self._graph.recurrent else _batch
+        self._stepwise: Network | None = None
         # `detect` needs the heads, whichever layers `forward` was asked for.
         computed = [*_outputs, *(head.index for head in self._graph.heads)]
-        plan = plan_inference(self._graph, _model.arrays, _target, _batch, computed)
+        plan = plan_inference(self._graph, _model.arrays, _target, self._batch, computed)
         shortage = Place(self._graph.path), "Use a smaller batch, width or height."
         exchanged = [plan.input, *plan.outputs.values()]
         self._plan = plan
@@ -46,8 +51,26 @@ class Network:
         self._turn = threading.Lock()
 
     def forward(self, x: ArrayLike) -> list[NDArray[np.float32]]:
-        """The outputs for any number of rows of `x`, which is (N, C, H, W) or (N, inputs)."""
-        return self._compute(input_rows(x, self._graph.input), self._outputs)
+        """The outputs for any number of rows of `x`, which is (N, C, H, W) or (N, inputs).
+
+        A recurrent network takes `batch` x `time_steps` rows, of which row `t * batch + s` is
+        stream s at step t, and keeps its state for the next call.
+        """
+        rows, steps = input_rows(x, self._graph.input), self._graph.net.time_steps
+        if self._graph.recurrent and len(rows) != self._batch:
+            raise Place("x").error(
+                f"it has {len(rows)} rows, but this recurrent network takes {self._batch}: "
+                f"batch={self._batch // steps} x time_steps={steps}.",
+                "Give that many, or load it with another batch.",
+            )
+        return self._compute(rows, self._outputs)
+
+    def reset_state(self) -> None:
+        """Makes a recurrent network forget all earlier calls."""
+        with self._turn:
+            clear_states(self._memory, self._plan.states)
+            if self._stepwise is not None:
+                self._stepwise.reset_state()
 
     def detect(
         self, image: Picture, thresh: float = 0.25, nms: float = 0.45, letterbox: bool | None = None
@@ -91,7 +114,18 @@ class Network:
         """Writes a Darknet .weights file, with the arrays exactly as they were loaded."""
         self._model.save(path)
 
+    def _one_step_at_a_time(self) -> "Network":
+        """A twin for single pictures, each of which is the next step of one stream."""
+        with self._turn:
+            if self._stepwise is None:
+                model = copy.copy(self._model)
+                model.graph = replace(self._graph, net=replace(self._graph.net, time_steps=1))
+                self._stepwise = Network(model, self._target, 1, self._outputs, self.names)
+            return self._stepwise
+
     def _compute(self, x: NDArray[np.float32], layers: list[int]) -> list[NDArray[np.float32]]:
+        if self._graph.recurrent and len(x) != self._batch:
+            return self._one_step_at_a_time()._compute(x, layers)
         nodes = [self._graph.nodes[index] for index in layers]
         shapes = [(node.shape.size,) if node.layer.FLAT else node.shape for node in nodes]
         results = [np.empty((len(x), *shape), np.float32) for shape in shapes]

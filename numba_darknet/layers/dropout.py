@@ -4,30 +4,37 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from numba_darknet.graph.emitter import SEED, Emitter
-from numba_darknet.graph.options import Range
+from numba_darknet.graph.options import Count, NonNegative, Range
 from numba_darknet.kernels.copies import as_deposit
 from numba_darknet.kernels.language import Lanes, Words, uniform, where
 from numba_darknet.kernels.passes import Elementwise, kernel
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Deposit, Pixel, Tensor, deposit
+from numba_darknet.layers.parts import dropblock
+from numba_darknet.layers.parts.chance import salt
 from numba_darknet.layers.parts.joining import Joining
 
-LAYER_SALT = 0x9E3779B9
+DEFAULT_SIDE = 7
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dropout(Joining):
     probability: Annotated[float, Range(0, 0.999999)] = 0.2
+    dropblock: bool = False
+    dropblock_size_rel: NonNegative = 0.0
+    dropblock_size_abs: Count = 0
 
     IN_PLACE = True
-    HARMLESS = frozenset({"dropblock_size_rel", "dropblock_size_abs"})
-    UNSUPPORTED_IN_TRAINING = Joining.UNSUPPORTED_IN_TRAINING | {"dropblock"}
 
     def emit_forward(self, e: Emitter) -> None:
-        if e.training:
-            self._emit_mask(e, e.inputs[0], as_deposit(e.output))
-        else:
+        if not e.training:
             super().emit_forward(e)
+            return
+        if self.dropblock:
+            shorter = min(e.output.h, e.output.w)
+            side = min(self.dropblock_size_abs, shorter) or self.dropblock_size_rel * shorter
+            dropblock.emit_placing(e, salt(self.index), self.probability, side or DEFAULT_SIDE)
+        self._emit_mask(e, e.inputs[0], as_deposit(e.output))
 
     def emit_backward(self, e: Emitter) -> None:
         delta = as_deposit(e.delta) if e.shares_memory(0) else e.input_delta()
@@ -35,8 +42,11 @@ class Dropout(Joining):
             self._emit_mask(e, e.delta, delta)
 
     def _emit_mask(self, e: Emitter, source: Tensor, target: Deposit) -> None:
+        if self.dropblock:
+            dropblock.emit_blocking(e, source, target)
+            return
         odds = self.probability, 1 / (1 - self.probability)
-        arguments = Dropping(source, target, e.counters, self.index * LAYER_SALT, *odds)
+        arguments = Dropping(source, target, e.counters, salt(self.index), *odds)
         e.run(Elementwise(drop, arguments, source.extent, effort=8))
 
 

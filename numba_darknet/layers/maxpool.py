@@ -1,53 +1,62 @@
 """[maxpool]: the largest value in each window. Positions outside the map never win."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from numba_darknet.graph.emitter import Emitter
-from numba_darknet.graph.layer import Layer, Shape
-from numba_darknet.graph.options import Count, Positive
+from numba_darknet.graph.layer import Shape
+from numba_darknet.graph.options import Positive
 from numba_darknet.kernels.language import Lanes, divide, maximum, minimum, real, splat, where
 from numba_darknet.kernels.maths import LARGEST
 from numba_darknet.kernels.passes import Elementwise, Window, kernel
 from numba_darknet.kernels.records import Record
-from numba_darknet.kernels.tensor import ABSENT, Deposit, Pixel, Tensor, deposit, pixel_at
+from numba_darknet.kernels.tensor import ABSENT, Deposit, Extent, Pixel, Tensor, deposit, pixel_at
+from numba_darknet.layers.parts import depth_pooling
+from numba_darknet.layers.parts.blurring import Antialiasing, Blur
+from numba_darknet.layers.parts.pooling import Pooled
 
 
 @dataclass(frozen=True, kw_only=True)
-class Maxpool(Layer):
-    stride: Positive = 1
-    stride_x: Positive | None = None
-    stride_y: Positive | None = None
-    size: Positive | None = None
-    padding: Count | None = None
+class Maxpool(Pooled):
+    antialiasing: Antialiasing = 0
+    maxpool_depth: bool = False
+    out_channels: Positive = 1
 
-    HARMLESS = frozenset({"out_channels"})
-    UNSUPPORTED = frozenset({"antialiasing", "maxpool_depth", "maxpool_zero_nonmax"})
-
-    @property
-    def total_padding(self) -> int:
-        """Of both sides together; an odd pixel goes to the bottom and right."""
-        return (self.size or self.stride) - 1 if self.padding is None else self.padding
+    UNSUPPORTED = frozenset({"maxpool_zero_nonmax"})
 
     @property
     def window(self) -> Window:
-        size, pad = self.size or self.stride, self.total_padding // 2
-        strides = self.stride_y or self.stride, self.stride_x or self.stride
-        return Window(size, size, *strides, pad, pad)
+        window = super().window
+        return replace(window, stride_y=1, stride_x=1) if self.antialiasing else window
+
+    def pooled_shape(self, x: Shape) -> Shape:
+        if not self.maxpool_depth:
+            return super().pooled_shape(x)
+        if self.out_channels > x.c:
+            cause = f"cannot pool {x.c} channels into {self.out_channels}."
+            raise self.error("out_channels", cause, f"Make out_channels at most {x.c}.")
+        return Shape(self.out_channels, x.h, x.w)
+
+    def blur(self, x: Shape | Extent) -> Blur:
+        return Blur(self.antialiasing, self.pooled_shape(Shape(x.c, x.h, x.w)), *self.strides)
 
     def shape(self, *inputs: Shape) -> Shape:
-        x, window = inputs[0], self.window
-        slack = self.total_padding - window.size_x
-        return Shape(
-            x.c, (x.h + slack) // window.stride_y + 1, (x.w + slack) // window.stride_x + 1
-        )
+        return self.blur(inputs[0]).shape
 
     def emit_forward(self, e: Emitter) -> None:
+        forward = depth_pooling.emit_forward if self.maxpool_depth else self._emit_pooling
+        self.blur(e.inputs[0]).emit_forward(e, forward)
+
+    def emit_backward(self, e: Emitter) -> None:
+        backward = depth_pooling.emit_backward if self.maxpool_depth else self._emit_unpooling
+        self.blur(e.inputs[0]).emit_backward(e, backward)
+
+    def _emit_pooling(self, e: Emitter) -> None:
         learning = e.training and not e.frozen
         winners = e.tensor("winners", e.output) if learning else ABSENT
         pooling = Pooling(e.inputs[0], e.output, self.window, winners, learning)
         e.run(Elementwise(take_maximum, pooling, e.output.extent, effort=self.window.taps))
 
-    def emit_backward(self, e: Emitter) -> None:
+    def _emit_unpooling(self, e: Emitter) -> None:
         if (delta := e.input_delta()) is not None:
             window = self.window
             arguments = Unpooling(e.delta, delta, window, e.tensor("winners", e.output))

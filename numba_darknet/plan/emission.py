@@ -12,8 +12,9 @@ from numba_darknet.graph.graph import Graph, Node
 from numba_darknet.graph.layer import INPUT
 from numba_darknet.kernels.copies import Clear, Transposition, as_deposit, clear_values, from_planes
 from numba_darknet.kernels.language import Buffer, Floats, Words
-from numba_darknet.kernels.passes import Elementwise, Source, Work
+from numba_darknet.kernels.passes import Elementwise, Product, Source, Work
 from numba_darknet.kernels.tensor import Deposit, Extent, Tensor, ceil_div, padded
+from numba_darknet.plan.packing import Packings
 from numba_darknet.plan.storage import Storage
 from numba_darknet.targets.base import ALIGNMENT, Launch, Target
 
@@ -52,6 +53,7 @@ class Emission:
         self._deltas: dict[int, Tensor] = {}
         self._written: dict[int, set[int]] = {}  # the granules of each owner's delta
         self._emitters: dict[int, LayerEmitter] = {}
+        self._packings = Packings()
         self._imported = False
 
     def emitter(self, node: Node) -> "LayerEmitter":
@@ -59,6 +61,8 @@ class Emission:
 
     def emit(self, work: Work, layer: int | None, once: bool = False) -> None:
         scheduled = self.target.schedule(work)
+        if isinstance(work, Product):
+            scheduled = self._packings.shared(work, scheduled)
         for launch in *scheduled.prepare, *scheduled.launches:
             launch.layer = layer
         self.prepare += scheduled.prepare

@@ -10,6 +10,7 @@ from numba_darknet.graph.graph import Graph
 from numba_darknet.kernels.copies import Transposition, to_planes
 from numba_darknet.kernels.language import Buffer, Floats
 from numba_darknet.kernels.passes import Elementwise
+from numba_darknet.kernels.tensor import Tensor
 from numba_darknet.plan.emission import Emission, ParamKey
 from numba_darknet.plan.storage import Storage
 from numba_darknet.targets.base import Launch, Target
@@ -23,6 +24,7 @@ class InferencePlan:
     outputs: dict[int, Floats]
     prepare: list[Launch]
     forward: list[Launch]
+    states: list[Tensor]
 
 
 def plan_inference(
@@ -51,4 +53,6 @@ def plan_inference(
             results[node.index] = planes = Floats(Buffer(rows * node.shape.size, persistent=True))
             export = Elementwise(to_planes, Transposition(y, planes), y.extent, effort=8)
             emission.emit(export, node.index)
-    return InferencePlan(emission.input, results, emission.prepare, emission.launches)
+    return InferencePlan(
+        emission.input, results, emission.prepare, emission.launches, emission.states
+    )

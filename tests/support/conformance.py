@@ -4,33 +4,16 @@ import json
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 import numba_darknet as nd
+from numba_darknet.model import read_graph
 
 ROOT = Path(__file__).resolve().parents[1] / "conformance"
 
-# Cases that need layers or options which the engine refuses.
-NOT_SUPPORTED = {
-    "heads": """detection_basic detection_softmax detection_yolov1 gaussian_basic gaussian_giou
-        region_tree""",
-    "layers": """activation_layer batchnorm_layer cfg_syntax crnn crnn_bn crop deconv deconv_bn
-        dontload gru gru_bn local local_avgpool lrn lstm lstm_bn maxpool_stride_xy_antialiasing
-        reorg reorg3d reorg_reverse rnn rnn_bn_shortcut sam softmax_tree""",
-}
-
 
 def cases():
-    """Every case as a pytest parameter, named like `layers/conv_bn`."""
-    refused = pytest.mark.xfail(raises=nd.DarknetError, reason="not supported")
-    return [
-        pytest.param(
-            f"{group}/{folder.name}", marks=refused if folder.name in names.split() else ()
-        )
-        for group, names in NOT_SUPPORTED.items()
-        for folder in sorted((ROOT / group).iterdir())
-        if folder.is_dir()
-    ]
+    """Every case, named like `layers/conv_bn`."""
+    return [f"{cfg.parts[-3]}/{cfg.parts[-2]}" for cfg in sorted(ROOT.glob("*/*/net.cfg"))]
 
 
 def relative_error(actual, expected):
@@ -50,7 +33,9 @@ def check_case(name, tmp_path, **options):
 def check_inference(folder, facts, arrays, options):
     files, x = (folder / "net.cfg", folder / "start.weights"), arrays["input"]
     layers = [int(key[7:]) for key in arrays if key.startswith("output_")]
-    net = nd.load(*files, batch=len(x), outputs=layers, **options)
+    graph = read_graph(files[0])
+    batch = len(x) // graph.net.time_steps if graph.recurrent else len(x)
+    net = nd.load(*files, batch=batch, outputs=layers, **options)
     for layer, output in zip(layers, net.forward(x), strict=True):
         assert relative_error(output, arrays[f"output_{layer}"]) <= 1e-3, f"layer {layer}"
 
@@ -58,8 +43,14 @@ def check_inference(folder, facts, arrays, options):
         check_detections(net, x, facts["thresh"], arrays["detections"])
     else:
         # Asked for the last output alone, the plan fuses and reuses more.
-        (output,) = nd.load(*files, **options).forward(x)
-        assert relative_error(output, arrays[f"output_{facts['last_output']}"]) <= 1e-3
+        net = nd.load(*files, batch=batch if graph.recurrent else 1, **options)
+        first = arrays[f"output_{facts['last_output']}"]
+        assert relative_error(net.forward(x)[0], first) <= 1e-3
+        if graph.recurrent:
+            (second,) = net.forward(arrays["next_input"])
+            assert relative_error(second, arrays["next_output"]) <= 1e-3, "with the state kept"
+            net.reset_state()
+            assert relative_error(net.forward(x)[0], first) <= 1e-3, "with the state reset"
 
 
 def check_detections(net, x, thresh, expected):

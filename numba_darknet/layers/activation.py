@@ -1,0 +1,19 @@
+"""[activation]: an activation on its own."""
+
+from dataclasses import dataclass
+
+from numba_darknet.graph.emitter import Emitter
+from numba_darknet.kernels.copies import copy
+from numba_darknet.layers.parts.activated import Activated, activating
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActivationLayer(Activated):
+    def emit_forward(self, e: Emitter) -> None:
+        e.run(activating(e.inputs[0], *self.destination(e)))
+        self.emit_activation(e)
+
+    def emit_backward(self, e: Emitter) -> None:
+        if (delta := e.input_delta()) is not None:
+            self.emit_activation_backward(e)
+            e.run(copy(e.delta, delta))

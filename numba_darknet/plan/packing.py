@@ -1,0 +1,41 @@
+"""Products that differ only in where they read and write share one copy of the packed filters.
+
+A recurrent layer multiplies by the same weights at each of hundreds of time steps.
+"""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from numba_darknet.kernels.language import Buffer, Floats, Pointer
+from numba_darknet.kernels.passes import Product
+from numba_darknet.kernels.records import Record
+from numba_darknet.plan.memory import buffers_of
+from numba_darknet.targets.base import Launch, Scheduled
+
+
+class Packings:
+    def __init__(self) -> None:
+        self._first: dict[Hashable, list[Launch]] = {}
+
+    def shared(self, work: Product, scheduled: Scheduled) -> Scheduled:
+        """`scheduled`, or if an earlier product packs the same, its launches reading that."""
+        records = work.filters, work.window, work.over, replace(work.source, data=Floats())
+        key = work.weights_change, *(tuple(vars(record).values()) for record in records)
+        earlier = self._first.setdefault(key, scheduled.prepare)
+        if earlier is scheduled.prepare:
+            return scheduled
+        same = {
+            own: other
+            for ours, theirs in zip(scheduled.prepare, earlier, strict=True)
+            for own, other in zip(buffers_of(ours), buffers_of(theirs), strict=True)
+        }
+        return Scheduled([replace(one, job=_moved(one.job, same)) for one in scheduled.launches])
+
+
+def _moved(value: Any, same: Mapping[Buffer, Buffer]) -> Any:
+    if isinstance(value, Record):
+        return type(value)(**{name: _moved(item, same) for name, item in vars(value).items()})
+    if isinstance(value, Pointer) and isinstance(value.memory, Buffer) and value.memory in same:
+        return replace(value, memory=same[value.memory])
+    return value
