@@ -1,6 +1,6 @@
 """[maxpool]: the largest value in each window. Positions outside the map never win."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, replace, replace
 
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Shape
@@ -13,6 +13,9 @@ from numba_darknet.kernels.tensor import ABSENT, Deposit, Extent, Pixel, Tensor,
 from numba_darknet.layers.parts import depth_pooling
 from numba_darknet.layers.parts.blurring import Antialiasing, Blur
 from numba_darknet.layers.parts.pooling import Pooled
+
+# Windows that overlap this much are cheaper as a maximum along rows and one along columns.
+LEAST_SEPARATED = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,8 +56,15 @@ class Maxpool(Pooled):
     def _emit_pooling(self, e: Emitter) -> None:
         learning = e.training and not e.frozen
         winners = e.tensor("winners", e.output) if learning else ABSENT
-        pooling = Pooling(e.inputs[0], e.output, self.window, winners, learning)
-        e.run(Elementwise(take_maximum, pooling, e.output.extent, effort=self.window.taps))
+        x, y, window = e.inputs[0], e.output, self.window
+        if not learning and window.size_x >= LEAST_SEPARATED * window.stride_x:
+            rows = e.tensor("row maxima", Extent(x.n, x.h, y.w, x.c))
+            along = replace(window, size_y=1, stride_y=1, pad_y=0)
+            pooling = Pooling(x, rows, along, ABSENT, False)
+            e.run(Elementwise(take_maximum, pooling, rows.extent, effort=along.taps))
+            x, window = rows, replace(window, size_x=1, stride_x=1, pad_x=0)
+        pooling = Pooling(x, y, window, winners, learning)
+        e.run(Elementwise(take_maximum, pooling, y.extent, effort=window.taps))
 
     def _emit_unpooling(self, e: Emitter) -> None:
         if (delta := e.input_delta()) is not None:

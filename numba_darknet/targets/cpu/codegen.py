@@ -24,6 +24,8 @@ from numba_darknet.targets.lowering.types import F32, I8, I32, I64, Call, Pointe
 
 VOID = ir.VoidType()
 KERNEL = ir.FunctionType(VOID, [I64.as_pointer(), I64, F32.as_pointer()])
+# These look for closures, arrays and overloads, which the kernel language does not have.
+IDLE_PASSES = {"inline_closure_likes", "inline_overloads", "nopython_rewrites", "with_lifting"}
 X86_FLUSH_BITS, ARM_FLUSH_BIT = 0x8040, 1 << 24
 
 
@@ -73,6 +75,12 @@ class IrCompiler(Compiler):
     def __init__(self, typing_context: Any, target_context: Any, _: Any, *others: Any) -> None:
         library = IrLibrary(target_context.codegen(), "kernel")
         super().__init__(typing_context, target_context, library, *others)
+
+    def define_pipelines(self) -> list[Any]:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [step for step in pipeline.passes if step[0]._name not in IDLE_PASSES]
+        pipeline.finalize()
+        return [pipeline]
 
 
 jit = njit(

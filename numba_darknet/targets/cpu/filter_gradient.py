@@ -14,15 +14,18 @@ from numba_darknet.kernels.language import (
     unroll,
 )
 from numba_darknet.kernels.panels import Panels, first_channel, gradient_panels, panel_depth
-from numba_darknet.kernels.passes import FilterGradient, Filters, Source, Window
+from numba_darknet.kernels.passes import FilterGradient, Filters
 from numba_darknet.kernels.records import Record
-from numba_darknet.kernels.tensor import Tensor, ceil_div, following, locate, padded
+from numba_darknet.kernels.tensor import Tensor, ceil_div, padded
 from numba_darknet.targets.base import Launch
 from numba_darknet.targets.cpu.lanewise import schedule_sweep
 from numba_darknet.targets.cpu.machine import Machine
+from numba_darknet.targets.cpu.taps import Reach, list_tap
 from numba_darknet.targets.cpu.tiles import Tile, choose_tile
+from numba_darknet.targets.cpu.words import as_words
 
 CHUNK = 128
+TABLE_FLOATS = 2 * CHUNK  # scratch memory starts with one tap's offsets
 # An item's share of the gradient. With both copies of a chunk it fits the second-level cache.
 MOST_ROWS, MOST_COLUMNS = 192, 128
 # Pixels are split by the shapes alone, so that the number of threads does not change a result.
@@ -33,8 +36,7 @@ LEAST_PIXELS = 512
 class Accumulation(Record):
     """An item sums `share` pixels into `block` rows (tap and channel) of `group` panels."""
 
-    source: Source
-    window: Window
+    reach: Reach
     delta: Tensor
     filters: Filters
     panels: Panels
@@ -74,9 +76,12 @@ def schedule_filter_gradient(
     line = padded(block, tile.lanes) + tile.lanes  # copies run over by up to a vector
     channels = padded(work.delta.c, machine.granule)
     sizes = channels, share, block, blocks, group, groups, line
-    job = Accumulation(work.source, window, work.delta, filters, panels, tile, *sizes)
+    job = Accumulation(
+        Reach.of(work.source, window, work.delta), work.delta, filters, panels, tile, *sizes
+    )
     name = f"filter_gradient {tile.rows}x{tile.columns}"
-    items, scratch = panels.copies * blocks * groups, CHUNK * (line + group * tile.columns)
+    items = panels.copies * blocks * groups
+    scratch = TABLE_FLOATS + CHUNK * (line + group * tile.columns)
     return [
         Launch(name, accumulate, job, items, work.flops, scratch),
         schedule_sweep(unpacking, machine, threads),
@@ -95,11 +100,11 @@ def accumulate(job: Accumulation, item: int, scratch: Floats) -> None:
     begin = copy * job.share
     end = minimum(begin + job.share, delta.n * delta.h * delta.w)
 
-    sources, deltas = scratch, scratch + CHUNK * job.line
+    sources, deltas = scratch + TABLE_FLOATS, scratch + (TABLE_FLOATS + CHUNK * job.line)
     totals = registers(lanes(tile.width, 0))
     for start in range(begin, end, CHUNK):
         count = minimum(CHUNK, end - start)
-        _copy_sources(job, start, count, first_panel, first_row, row_count, sources)
+        _copy_sources(job, start, count, first_panel, first_row, row_count, scratch)
         _copy_deltas(job, start, count, first_panel, panel_count, deltas)
         for row in range(0, row_count, tile.rows):
             for panel in range(panel_count):
@@ -124,31 +129,31 @@ def accumulate(job: Accumulation, item: int, scratch: Floats) -> None:
 
 @device
 def _copy_sources(
-    job: Accumulation, start: int, count: int, panel: int, first_row: int, rows: int, out: Floats
+    job: Accumulation,
+    start: int,
+    count: int,
+    panel: int,
+    first_row: int,
+    rows: int,
+    scratch: Floats,
 ) -> None:
-    """Fills `out[pixel][row]`, a tap at a time. A tap's last vector runs over into the next."""
-    source, window, tile = job.source, job.window, job.tile
-    corner, done = locate(job.delta, start), 0
+    """Fills `sources[pixel][row]`, a tap at a time. A tap's last vector runs over into the next."""
+    source, tile, table, done = job.reach.source, job.tile, as_words(scratch), 0
     while done < rows:
         tap, k = divide(first_row + done, job.panels.depth)
-        ty, tx = divide(tap, window.size_x)
         length = minimum(rows - done, job.panels.depth - k)
         channel = first_channel(job.filters, job.panels, panel) + k
-        data, pixel, line = source.data + channel * source.channel_step, corner, out + done
-        for _ in range(count):
-            y = pixel.y * window.stride_y - window.pad_y + ty * window.dilation_y
-            x = pixel.x * window.stride_x - window.pad_x + tx * window.dilation_x
-            values = data + (
-                pixel.image * source.image_step + (y * source.w + x) * source.pixel_step
-            )
-            inside = 0 <= y < source.h and 0 <= x < source.w
-            if source.channel_step == 1:
+        list_tap(job.reach, tap, start, count, table)
+        data, out = source.data + channel * source.channel_step, scratch + (TABLE_FLOATS + done)
+        if source.channel_step != 1:
+            for i in range(length):
+                for pixel in range(count):
+                    out[pixel * job.line + i] = data[table[pixel] + i * source.channel_step]
+        else:
+            for pixel in range(count):
+                values, line = data + table[pixel], out + pixel * job.line
                 for i in range(0, length, tile.lanes):
-                    line[lanes(tile.width, i)] = values[lanes(tile.width, i)] if inside else 0.0
-            else:
-                for i in range(length):
-                    line[i] = values[i * source.channel_step] if inside else 0.0
-            pixel, line = following(job.delta, pixel), line + job.line
+                    line[lanes(tile.width, i)] = values[lanes(tile.width, i)]
         done += length
 
 

@@ -22,7 +22,7 @@ ITEMS_PER_THREAD = 16
 # Sums are split by their size alone, so that the number of threads does not change a result.
 MOST_SLABS = 32
 # Pixels summed in registers at a time. Their cache lines are still there for the next channels.
-CHUNK = 32
+CHUNK = 16
 
 
 class Sweep(Record):

@@ -12,6 +12,7 @@ from numba_darknet.targets.cache import KernelCache, Variant
 from numba_darknet.targets.cpu.machine import Machine, this_machine
 from numba_darknet.targets.progress import while_compiling
 
+PREFIX = "nd_"  # of a kernel's symbol, before its cache key
 # Calls through ctypes release the GIL.
 NativeKernel = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
 
@@ -45,26 +46,28 @@ class Loader:
         for variant, key in keys.items():
             if key not in self._symbols:
                 if (code := self._cache.load(key)) is None:
-                    missing[key] = variant
+                    missing[f"{PREFIX}{key}"] = variant
                 else:
                     self._link(key, code)
-        compiled = ((key, self._compile(variant, key)) for key, variant in missing.items())
-        for key, code in while_compiling(compiled, len(missing), "CPU"):
-            self._cache.store(key, code)
-            self._link(key, code)
+        if missing:
+            self._compile(missing)
         self._addresses |= {variant: self._symbols[key] for variant, key in keys.items()}
 
-    def _compile(self, variant: Variant, key: str) -> bytes:
-        from numba_darknet.targets.cpu.codegen import compile_object
+    def _compile(self, missing: dict[str, Variant]) -> None:
+        from numba_darknet.targets.cpu.compilers import compile_all
 
-        return compile_object(variant, f"nd_{key}", self._machine)
+        compiled = compile_all(list(missing.items()), self._machine)
+        for symbol, code in while_compiling(compiled, len(missing), "CPU"):
+            key = symbol.removeprefix(PREFIX)
+            self._cache.store(key, code)
+            self._link(key, code)
 
     def _link(self, key: str, code: bytes) -> None:
         import llvmlite.binding as llvm
 
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
-        self._symbols[key] = self._engine.get_function_address(f"nd_{key}")
+        self._symbols[key] = self._engine.get_function_address(f"{PREFIX}{key}")
 
 
 def _immortal_engine(machine: Machine) -> Any:

@@ -1,10 +1,10 @@
 """The steps that the CPU's Winograd schedules share: patches in, and small dense products."""
 
 from numba_darknet.kernels.language import Floats, Words, device, divide, lanes, registers, unroll
-from numba_darknet.kernels.passes import Source, Window
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Extent, Pixel, ceil_div, padded
 from numba_darknet.kernels.winograd import OUTPUTS, POINTS, SIDE, spread_patch
+from numba_darknet.targets.cpu.taps import Reach
 from numba_darknet.targets.cpu.tiles import Tile
 from numba_darknet.targets.cpu.words import distance, prefetch
 
@@ -31,27 +31,19 @@ class Planes(Record):
         return self.start + POINTS * self.point_step
 
 
-class Patches(Record):
-    """`grid` counts the 4 x 4 blocks of the output."""
-
-    source: Source
-    window: Window
-    grid: Extent
-    zeros: Floats
-
-
 def point_step(floats: int) -> int:
     """An odd number of cache lines, so that the 36 points fall into different sets of a cache."""
     return (ceil_div(floats, CACHE_LINE) | 1) * CACHE_LINE
 
 
 def block_grid(over: Extent) -> Extent:
+    """Counts the 4 x 4 blocks of an output."""
     return Extent(over.n, ceil_div(over.h, OUTPUTS), ceil_div(over.w, OUTPUTS), over.c)
 
 
 @device
 def transform_patch(
-    a: Patches,
+    a: Reach,
     tile: Tile,
     block: Pixel,
     first: int,

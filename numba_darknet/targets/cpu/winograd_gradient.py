@@ -2,7 +2,6 @@
 
 from numba_darknet.kernels import winograd
 from numba_darknet.kernels.language import (
-    Buffer,
     Floats,
     device,
     divide,
@@ -32,12 +31,12 @@ from numba_darknet.targets.cpu.patches import (
     CACHE_LINE,
     TABLE_FLOATS,
     TRANSFORM_COST,
-    Patches,
     Planes,
     block_grid,
     multiply_matrix,
     transform_patch,
 )
+from numba_darknet.targets.cpu.taps import Reach
 from numba_darknet.targets.cpu.tiles import Tile, choose_tile
 from numba_darknet.targets.cpu.words import as_words
 
@@ -55,7 +54,7 @@ class WinogradGradient(Record):
     In `deltas` and `sums`, each panel has a matrix of its own.
     """
 
-    patches: Patches
+    patches: Reach
     delta: Tensor
     panels: Panels
     tile: Tile
@@ -99,7 +98,7 @@ def schedule_winograd_gradient(
     inputs = Planes.of(TABLE_FLOATS, chunk, depth + CACHE_LINE)
     deltas = Planes.of(inputs.end, group, chunk * tile.columns)
     sums = Planes.of(deltas.end, group, (depth + tile.rows) * tile.columns)
-    patches = Patches(source, work.window, grid, Floats(Buffer(source.c, persistent=True)))
+    patches = Reach.of(work.source, work.window, grid)
     limits = padded(source.c, machine.granule), padded(work.delta.c, machine.granule)
     sizes = *limits, share, chunk, depth, parts, group, groups
     job = WinogradGradient(patches, work.delta, panels, tile, inputs, deltas, sums, *sizes)
@@ -112,7 +111,7 @@ def schedule_winograd_gradient(
 
 @device
 def sum_points(job: WinogradGradient, item: int, scratch: Floats) -> None:
-    grid, tile = job.patches.grid, job.tile
+    grid, tile = job.patches.over, job.tile
     rest, part = divide(item, job.parts)
     copy, group = divide(rest, job.groups)
     first, first_panel, begin = part * job.depth, group * job.group, copy * job.share

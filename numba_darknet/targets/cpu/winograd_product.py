@@ -38,13 +38,13 @@ from numba_darknet.targets.cpu.patches import (
     CACHE_LINE,
     TABLE_FLOATS,
     TRANSFORM_COST,
-    Patches,
     Planes,
     block_grid,
     multiply_matrix,
     point_step,
     transform_patch,
 )
+from numba_darknet.targets.cpu.taps import Reach
 from numba_darknet.targets.cpu.tiles import Tile, choose_tile
 from numba_darknet.targets.cpu.words import as_words
 
@@ -62,7 +62,7 @@ class WinogradProduct(Record):
     finish: Body
     arguments: Record
     over: Extent
-    patches: Patches
+    patches: Reach
     filters: Transformed
     tile: Tile
     inputs: Planes
@@ -105,7 +105,7 @@ def schedule_winograd_product(work: Product, machine: Machine, threads: int) -> 
     rows = ceil_div(grid.pixels, parts) + tile.rows  # the last tile may reach past the blocks
     inputs = Planes.of(TABLE_FLOATS, rows, padded(depth, CACHE_LINE) + CACHE_LINE * (depth > 128))
     outputs = Planes.of(inputs.end, rows, group * tile.columns)
-    patches = Patches(work.source, work.window, grid, Floats(Buffer(depth, persistent=True)))
+    patches = Reach.of(work.source, work.window, grid)
     sizes = padded(depth, machine.granule), padded(over.c, machine.granule), parts, group
     job = WinogradProduct(
         work.finish, work.arguments, over, patches, filters, tile, inputs, outputs, *sizes
@@ -120,7 +120,7 @@ def schedule_winograd_product(work: Product, machine: Machine, threads: int) -> 
 
 @device
 def multiply_points(job: WinogradProduct, item: int, scratch: Floats) -> None:
-    grid, tile, filters = job.patches.grid, job.tile, job.filters
+    grid, tile, filters = job.patches.over, job.tile, job.filters
     group, part = divide(item, job.parts)
     share, longer = divide(grid.n * grid.h * grid.w, job.parts)
     corner = locate(grid, part * share + minimum(part, longer))

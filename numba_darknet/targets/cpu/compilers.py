@@ -1,0 +1,98 @@
+"""Compiles many kernels on all cores. Numba holds a global lock, so that takes processes."""
+
+import pickle
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from queue import SimpleQueue
+
+from numba_darknet.targets.cache import Variant
+from numba_darknet.targets.cpu.machine import Machine, usable_cores
+
+Order = tuple[str, Variant]  # a symbol, and the kernel to compile under it
+# A process takes as long to import Numba as to compile a few kernels.
+KERNELS_PER_PROCESS, MOST_PROCESSES = 4, 8
+# Not `multiprocessing`, which would run the user's script again in each process.
+PROGRAM = (
+    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
+    f"from {__name__} import serve; serve()"
+)
+
+
+def compile_all(orders: list[Order], machine: Machine) -> Iterator[tuple[str, bytes]]:
+    """Each symbol with its object code, in any order. What a process fails at is done here."""
+    # Kernels of one schedule share most of their functions, so they should meet one process.
+    waiting = deque(sorted(orders, key=lambda order: order[1].entry.__name__))
+    finished: SimpleQueue[tuple[str, bytes]] = SimpleQueue()
+    count = min(usable_cores(), len(orders) // KERNELS_PER_PROCESS, MOST_PROCESSES) - 1
+    if getattr(sys, "frozen", False) or not sys.executable:
+        count = 0
+    threads = [
+        threading.Thread(target=_delegate, args=(waiting, finished, machine), daemon=True)
+        for _ in range(count)
+    ]
+    for thread in threads:
+        thread.start()
+
+    from numba_darknet.targets.cpu.codegen import compile_object
+
+    try:
+        for last_round in False, True:
+            for thread in threads if last_round else ():
+                thread.join()
+            for symbol, variant in _drain(waiting, from_front=True):
+                yield symbol, compile_object(variant, symbol, machine)
+                while not finished.empty():
+                    yield finished.get()
+        while not finished.empty():
+            yield finished.get()
+    finally:
+        waiting.clear()
+
+
+def _drain(waiting: deque[Order], from_front: bool) -> Iterator[Order]:
+    while True:
+        try:
+            order = waiting.popleft() if from_front else waiting.pop()
+        except IndexError:
+            return
+        yield order
+
+
+def _delegate(
+    waiting: deque[Order], finished: SimpleQueue[tuple[str, bytes]], machine: Machine
+) -> None:
+    pipe, order = subprocess.PIPE, None
+    command = [sys.executable, "-P", "-c", PROGRAM]
+    with (
+        suppress(OSError, EOFError, pickle.PickleError),
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as process,
+    ):
+        assert process.stdin
+        assert process.stdout
+        pickle.dump(sys.path, process.stdin)
+        process.stdin.flush()
+        pickle.load(process.stdout)  # it is ready
+        for order in _drain(waiting, from_front=False):
+            pickle.dump((order, machine), process.stdin)
+            process.stdin.flush()
+            finished.put((order[0], pickle.load(process.stdout)))
+        order = None
+        process.kill()
+    if order is not None:
+        waiting.append(order)
+
+
+def serve() -> None:
+    from numba_darknet.targets.cpu.codegen import compile_object
+
+    replies, sys.stdout = sys.stdout.buffer, sys.stderr
+    code = b""
+    while True:
+        pickle.dump(code, replies)
+        replies.flush()
+        (symbol, variant), machine = pickle.load(sys.stdin.buffer)
+        code = compile_object(variant, symbol, machine)
