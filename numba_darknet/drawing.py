@@ -28,7 +28,9 @@ _SYSTEM_FONTS = (
 )
 
 
-def draw_detections(picture: Picture, detections: Sequence[Detection]) -> Image.Image:
+def draw_detections(
+    picture: Picture, detections: Sequence[Detection], *, confidences: bool = True
+) -> Image.Image:
     """A new RGB picture with a box and a label for each detection."""
     image = Image.fromarray(read_picture(picture))
     canvas = ImageDraw.Draw(image)
@@ -46,7 +48,8 @@ def draw_detections(picture: Picture, detections: Sequence[Detection]) -> Image.
     for detection, box in shown:
         name, font = _legible_name(detection.name, text_size)
         name = name or str(detection.class_id)
-        text = _shortened(name, f": {detection.confidence:.0%}", font, image.width - 2 * pad)
+        confidence = f": {detection.confidence:.0%}" if confidences else ""
+        text = _shortened(name, confidence, font, image.width - 2 * pad)
         size = math.ceil(font.getlength(text)) + 2 * pad, text_size + pad
         tag = _place_label(box, size, image.size, taken if len(taken) < _MOST_ARRANGED else [])
         taken.append(tag)

@@ -1,12 +1,20 @@
 """Errors and warnings that are the input's fault: where, what, and the fix."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 
 class DarknetError(Exception):
     """Base of every error that is the input's fault. Its text is the whole message."""
+
+
+class Faults(DarknetError):
+    """Several errors in one. The text may show only the first of them."""
+
+    faults: tuple[DarknetError, ...] = ()
 
 
 class DarknetWarning(UserWarning):
@@ -40,4 +48,20 @@ def raise_all(errors: list[DarknetError], shown: int = 20) -> None:
         lines = [str(error) for error in errors[:shown]]
         if len(errors) > shown:
             lines.append(f"... and {len(errors) - shown} more.")
-        raise DarknetError("\n".join(lines))
+        together = Faults("\n".join(lines))
+        together.faults = tuple(each_fault(errors))
+        raise together
+
+
+def each_fault(errors: list[DarknetError]) -> Iterator[DarknetError]:
+    for error in errors:
+        yield from error.faults if isinstance(error, Faults) else [error]
+
+
+@contextmanager
+def collecting(faults: list[DarknetError]) -> Iterator[None]:
+    """Note an error and go on, to look for more."""
+    try:
+        yield
+    except DarknetError as error:
+        faults.append(error)

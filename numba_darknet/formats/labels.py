@@ -37,6 +37,10 @@ def label_path(picture: StrPath) -> Path:
     return next((path for path in candidates if exists(path)), beside)
 
 
+def label_text(boxes: NDArray[np.float32]) -> str:
+    return "".join(f"{row[0]:.0f} {' '.join(f'{v:.6f}' for v in row[1:])}\n" for row in boxes)
+
+
 def read_labels(path: StrPath, classes: int) -> NDArray[np.float32]:
     """Rows of class, x, y, w, h."""
     faults: list[DarknetError] = []
@@ -48,9 +52,12 @@ def read_labels(path: StrPath, classes: int) -> NDArray[np.float32]:
 
 
 def collect_labels(
-    path: Path, classes: int, faults: list[DarknetError], doubts: Doubts
+    path: Path, classes: int, faults: list[DarknetError], doubts: Doubts, *, polygons: bool = False
 ) -> NDArray[np.float32]:
-    """The good rows; what is wrong with the others is added to `faults` and `doubts`."""
+    """The good rows; what is wrong with the others is added to `faults` and `doubts`.
+
+    With `polygons`, a line of a class and three or more points gives the box around them.
+    """
     rows: list[Row] = []
     try:
         lines = read_lines(path, "a label file", limits.LABEL_BYTES, limits.LABEL_BOXES)
@@ -60,7 +67,7 @@ def collect_labels(
     for number, text in lines:
         place = Place(path, number)
         try:
-            row = _fit_into_picture(_parse_row(text, classes, place), place, doubts)
+            row = _fit_into_picture(_parse_row(text, classes, place, polygons), place, doubts)
         except DarknetError as error:
             faults.append(error.with_traceback(None))
         else:
@@ -69,7 +76,7 @@ def collect_labels(
     return np.array(rows, dtype=np.float32).reshape(-1, 5)
 
 
-def _parse_row(text: str, classes: int, place: Place) -> Row:
+def _parse_row(text: str, classes: int, place: Place, polygons: bool) -> Row:
     fields = text.split()
     if text[0] in "<{[":
         raise place.error(
@@ -87,7 +94,8 @@ def _parse_row(text: str, classes: int, place: Place) -> Row:
             f"the class is the name {quote(fields[0])}, not a number.",
             "Write the class's line in the .names file, counted from 0.",
         )
-    if len(fields) != 5:
+    polygon = polygons and is_polygon(text)
+    if len(fields) != 5 and not polygon:
         raise place.error(
             f"{len(fields)} fields instead of 5{_guess_format(len(fields))}.", _FORMAT
         )
@@ -97,7 +105,9 @@ def _parse_row(text: str, classes: int, place: Place) -> Row:
         if value is None or not math.isfinite(value):
             raise place.error(f"{quote(field)} is not a finite number.", _FORMAT)
         values.append(value)
-    class_id, x, y, w, h = values
+    class_id, x, y, w, h = values[:5]
+    if polygon:
+        (x, w), (y, h) = _centre_and_span(values[1::2]), _centre_and_span(values[2::2])
     if not class_id.is_integer():
         raise place.error(f"the class {fields[0]} is not a whole number.", _FORMAT)
     if not 0 <= class_id < classes:
@@ -108,6 +118,15 @@ def _parse_row(text: str, classes: int, place: Place) -> Row:
             else "Correct the label, or classes in the cfg and the .data file.",
         )
     return class_id, x, y, w, h
+
+
+def is_polygon(line: str) -> bool:
+    fields = len(line.split())
+    return fields > 6 and fields % 2 == 1
+
+
+def _centre_and_span(values: list[float]) -> tuple[float, float]:
+    return (min(values) + max(values)) / 2, max(values) - min(values)
 
 
 def _number(field: str) -> float | None:

@@ -1,6 +1,8 @@
 """The one reader of pictures: upright, eight bits deep, in the network's channels."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from numba_darknet.formats.files import StrPath, open_input
 from numba_darknet.formats.sniff import HEAD_BYTES, refuse_other_kinds
 from numba_darknet.formats.sources import find_pictures
 
-__all__ = ["Picture", "find_pictures", "read_picture"]
+__all__ = ["Picture", "find_pictures", "picture_size", "read_picture"]
 
 Picture = StrPath | Image.Image | NDArray[np.uint8]
 
@@ -45,11 +47,22 @@ def read_picture(source: Picture, channels: int = 3) -> NDArray[np.uint8]:
     if isinstance(source, Image.Image):
         return _decode(source, channels, Place(getattr(source, "filename", "") or "image"))
     if isinstance(source, str | os.PathLike):
-        return _from_file(Path(source), channels)
+        with _opened(Path(source)) as image:
+            return _decode(image, channels, Place(Path(source)))
     raise Place("image").error(
         f"a {type(source).__name__} is not a picture.",
         "Pass a path, a PIL.Image or an RGB uint8 array of shape (height, width, 3).",
     )
+
+
+def picture_size(path: Path) -> tuple[int, int]:
+    """The upright picture's width and height, from its header."""
+    with _opened(path) as image:
+        # To look for EXIF data that the header does not announce, Pillow would decode a PNG.
+        known = image.format != "PNG" or "exif" in image.info
+        # Pillow gives a TIFF's size upright by itself.
+        turned = known and image.format != "TIFF" and _orientation(image) in (5, 6, 7, 8)
+        return (image.height, image.width) if turned else image.size
 
 
 def _from_array(array: NDArray[Any], channels: int) -> NDArray[np.uint8]:
@@ -65,7 +78,8 @@ def _from_array(array: NDArray[Any], channels: int) -> NDArray[np.uint8]:
     return _decode(image, channels, Place("image"))
 
 
-def _from_file(path: Path, channels: int) -> NDArray[np.uint8]:
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
     place = Place(path)
     # Pillow's own bound is process-wide and would refuse pictures that are within ours.
     if Image.MAX_IMAGE_PIXELS is not None:
@@ -86,7 +100,7 @@ def _from_file(path: Path, channels: int) -> NDArray[np.uint8]:
             raise limits.PICTURE_PIXELS.error(place) from None
         except Exception as error:
             raise _damaged(place, error) from None
-        return _decode(image, channels, place)
+        yield image
 
 
 def _decode(image: Image.Image, channels: int, place: Place) -> NDArray[np.uint8]:

@@ -9,7 +9,7 @@ from numba_darknet.errors import Place
 from numba_darknet.formats.files import StrPath, exists
 from numba_darknet.formats.lists import scan_list
 
-_PICTURE_SUFFIX = re.compile(r"\.(jpe?g|jfif|jp2|png|bmp|p[bgnp]m|gif|tiff?|webp|heic|avif)", re.I)
+PICTURE_SUFFIX = re.compile(r"\.(jpe?g|jfif|jp2|png|bmp|p[bgnp]m|gif|tiff?|webp|heic|avif)", re.I)
 _LIST_SUFFIXES = (".txt", ".list", ".lst")
 _PICTURE_STARTS = (b"\xff\xd8\xff", b"\x89PNG", b"II*\0", b"MM\0*")
 
@@ -60,7 +60,7 @@ def _in_folder(folder: Path) -> list[Path]:
 def _is_picture(path: Path) -> bool:
     """By its name, so that a broken picture is reported; else by its first bytes."""
     try:
-        if _PICTURE_SUFFIX.fullmatch(path.suffix):
+        if PICTURE_SUFFIX.fullmatch(path.suffix):
             return not path.is_dir()
         if not path.is_file():
             return False

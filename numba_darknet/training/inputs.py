@@ -1,8 +1,7 @@
 """Reading and checking all that a run trains and validates on, before its first iteration."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,9 +10,9 @@ from numpy.typing import NDArray
 
 from numba_darknet.background import work_ahead
 from numba_darknet.data.pictures import PictureCache
-from numba_darknet.errors import DarknetError, raise_all, warn
+from numba_darknet.errors import DarknetError, collecting, raise_all, warn
 from numba_darknet.formats.datafile import DataFile
-from numba_darknet.formats.dataset import Sample, read_dataset
+from numba_darknet.formats.dataset import Sample, collect_dataset
 from numba_darknet.formats.lists import scan_list
 from numba_darknet.graph.graph import Graph
 from numba_darknet.targets.cpu.machine import free_memory
@@ -34,6 +33,15 @@ class Inputs:
     pictures: PictureCache
 
 
+@dataclass(frozen=True)
+class Needs:
+    """What the data must fit. It can be known even of a cfg that has faults."""
+
+    origin: Path  # the file that gives the number of classes
+    classes: int
+    channels: int
+
+
 def read_inputs(
     data: DataFile,
     graph: Graph,
@@ -44,47 +52,74 @@ def read_inputs(
     observer: Observer,
 ) -> Inputs:
     """Raises one error with every fault that it can find."""
+    faults = training_faults(graph)
+    inputs = collect_inputs(
+        data,
+        Needs(graph.path, graph.classes, graph.input.c),
+        faults,
+        validate=validate,
+        skip_unreadable=skip_unreadable,
+        threads=threads,
+        observer=observer,
+    )
+    raise_all(faults)
+    return inputs
+
+
+def training_faults(graph: Graph) -> list[DarknetError]:
+    """What keeps a detector's cfg from being trained."""
     warn_of_doubtful_keys(graph)
-    faults = [*cfg_faults(graph), *_memory_faults(graph)]
+    return [*cfg_faults(graph), *_memory_faults(graph)]
+
+
+def collect_inputs(
+    data: DataFile,
+    needs: Needs,
+    faults: list[DarknetError],
+    *,
+    validate: bool,
+    skip_unreadable: bool,
+    threads: int,
+    observer: Observer,
+    keep_pictures: bool = True,
+) -> Inputs:
+    """As much as can be read; what is wrong is added to `faults`."""
+
+    def samples(key: str) -> list[Sample]:
+        with collecting(faults):
+            return collect_dataset(data.require(key), needs.classes, faults, data.path.parent)
+        return []
+
     names: list[str] = []
-    train: list[Sample] = []
+    with collecting(faults):
+        names = data.class_names(needs.classes, needs.origin)
+    train = samples("train")
+    _warn_of_validation_list(data)
     valid: list[Sample] = []
     difficult = None
-    with _collecting(faults):
-        names = data.class_names(graph.classes, graph.path)
-    with _collecting(faults):
-        train = read_dataset(data.require("train"), graph.classes, data.path.parent)
-    _warn_of_validation_list(data)
     if validate:
-        with _collecting(faults):
-            valid = train
-            if data.valid is not None:
-                valid = read_dataset(data.require("valid"), graph.classes, data.path.parent)
-            difficult = read_difficult(data, graph.classes, len(valid))
+        before = len(faults)
+        valid = train if data.valid is None else samples("valid")
+        if len(faults) == before:  # else the list's length is not known
+            with collecting(faults):
+                difficult = read_difficult(data, needs.classes, len(valid))
 
-    pictures = PictureCache(
-        graph.input.c, int(min(free_memory() * _CACHE_SHARE, _MOST_CACHE_BYTES))
-    )
+    budget = min(free_memory() * _CACHE_SHARE, _MOST_CACHE_BYTES) if keep_pictures else 0
+    pictures = PictureCache(needs.channels, int(budget))
     paths = list(dict.fromkeys(sample.picture for sample in [*train, *valid]))
     unreadable = _decode_all(paths, pictures, threads, observer)
-    raise_all(faults if skip_unreadable else [*faults, *_with_way_round(unreadable)])
-    if unreadable:
+    if not skip_unreadable:
+        faults += _with_way_round(unreadable)
+    elif unreadable and not faults:
         if difficult:
             pairs = zip(valid, difficult, strict=True)
             difficult = [boxes for sample, boxes in pairs if sample.picture not in unreadable]
-        train = _without(train, unreadable)
-        valid = _without(valid, unreadable)
+        with collecting(faults):
+            train = _without(train, unreadable)
+            valid = _without(valid, unreadable)
         first = str(next(iter(unreadable.values()))).splitlines()[0]
         warn(f"{len(unreadable)} of {len(paths)} pictures are skipped. The first is {first}")
     return Inputs(names, train, valid, difficult, pictures)
-
-
-@contextmanager
-def _collecting(faults: list[DarknetError]) -> Iterator[None]:
-    try:
-        yield
-    except DarknetError as error:
-        faults.append(error)
 
 
 def _memory_faults(graph: Graph) -> list[DarknetError]:

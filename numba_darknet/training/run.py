@@ -12,6 +12,7 @@ from numba_darknet.model import read_graph
 from numba_darknet.targets.base import Target
 from numba_darknet.targets.choice import open_target
 from numba_darknet.targets.cpu.machine import usable_cores
+from numba_darknet.training.check import checked_graph
 from numba_darknet.training.detector_task import DetectorTask
 from numba_darknet.training.folder import RunFolder
 from numba_darknet.training.history import MAP, History
@@ -84,11 +85,11 @@ def train(
     changes = parse_assignments(overrides) | parse_assignments(set)
     changes |= {key: value for key, value in flags.items() if value is not None}
 
-    graph = read_graph(cfg, changes)
+    request = Request(seed, map, skip_unreadable, cores, observer)
+    graph = checked_graph(Path(data), Path(cfg), start, changes, request)
     if max_boxes is not None:
         changes |= {f"{head.index}.max": max_boxes for head in graph.heads}
         graph = read_graph(cfg, changes)
-    request = Request(seed, map, skip_unreadable, cores, observer)
     task = (_make_task or _task_of)(Path(data), graph, request)
     folder = RunFolder(Path(task.backup or "backup" if out is None else out), graph.path.stem)
     folder.refuse_unrelated_run(start)
