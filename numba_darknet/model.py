@@ -72,7 +72,11 @@ class Model:
         heads = self.graph.heads
         backbone_end = heads[0].index - 1 if heads else None
         info = read_weights(
-            weights, layers, allow_backbone=allow_backbone, backbone_end=backbone_end
+            weights,
+            layers,
+            allow_backbone=allow_backbone,
+            backbone_end=backbone_end,
+            cfg=self.graph.path,
         )
         self.seen, self._of_2015 = info.seen, info.transposed
         if info.layers_read < len(nodes):

@@ -1,27 +1,31 @@
-"""A loaded network: forward passes and detection."""
+"""A loaded network: forward passes, detection and classification."""
 
 import copy
 import os
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from numba_darknet.arguments import fraction, input_rows, whole_number
-from numba_darknet.data.resize import fit, undo_letterbox
+from numba_darknet.classifier import label_count, label_tree, require_classifier
+from numba_darknet.data.resize import fit, fit_centre, undo_letterbox
 from numba_darknet.errors import Place
 from numba_darknet.formats.files import StrPath
 from numba_darknet.formats.names import number_names, read_names
 from numba_darknet.formats.pictures import Picture, read_picture
+from numba_darknet.formats.tree import Tree
 from numba_darknet.graph.graph import Graph
 from numba_darknet.model import Model, read_graph
 from numba_darknet.plan.inference import plan_inference
 from numba_darknet.plan.memory import Memory
 from numba_darknet.plan.states import clear_states
-from numba_darknet.results import Detection
+from numba_darknet.results import Detection, Label
 from numba_darknet.scoring.nms import suppress
+from numba_darknet.scoring.top_k import along_ancestors, ranking
 from numba_darknet.targets.base import Target
 from numba_darknet.targets.choice import open_target
 
@@ -42,6 +46,7 @@ class Network:
         self._stepwise: Network | None = None
         # `detect` needs the heads, whichever layers `forward` was asked for.
         computed = [*_outputs, *(head.index for head in self._graph.heads)]
+        computed += [self._graph.last_output] if label_count(self._graph) else []  # for `classify`
         plan = plan_inference(self._graph, _model.arrays, _target, self._batch, computed)
         shortage = Place(self._graph.path), "Use a smaller batch, width or height."
         exchanged = [plan.input, *plan.outputs.values()]
@@ -85,7 +90,7 @@ class Network:
         if not graph.heads:
             raise Place(graph.path).error(
                 "the network has no [yolo] or [region], so it cannot detect.",
-                "Use a detector's cfg, or call forward.",
+                "Use a detector's cfg, or call classify or forward.",
             )
         letterbox = graph.net.letter_box if letterbox is None else letterbox
         picture = read_picture(image, shape.c)
@@ -110,9 +115,34 @@ class Network:
             for class_id, score, box, xyxy in zip(*(part.tolist() for part in columns), strict=True)
         ]
 
+    def classify(self, image: Picture, top: int = 5) -> list[Label]:
+        """The `top` likeliest classes of a path, PIL image or RGB uint8 array, best first.
+
+        As in Darknet, the network sees the middle of the picture. With a tree, a class's
+        confidence includes those of the classes below it.
+        """
+        top, scores = whole_number("top", top, 1), self._class_scores(image)
+        return [Label(i, self.names[i], float(scores[i])) for i in ranking(scores)[:top].tolist()]
+
     def save(self, path: StrPath) -> None:
         """Writes a Darknet .weights file, with the arrays exactly as they were loaded."""
         self._model.save(path)
+
+    @cached_property
+    def _label_tree(self) -> Tree | None:
+        return label_tree(self._graph)
+
+    def _class_scores(self, image: Picture) -> NDArray[np.float32]:
+        graph = self._graph
+        require_classifier(graph)
+        x = np.empty((1, *graph.input), np.float32)
+        fit_centre(read_picture(image, graph.input.c), x[0])
+        scores = self._compute(x, [graph.last_output])[0].ravel()
+        if not np.isfinite(scores).all():
+            raise Place(graph.path).error(
+                "the network's output is not finite.", "Check that the weights are this cfg's."
+            )
+        return along_ancestors(scores, self._label_tree.parents) if self._label_tree else scores
 
     def _one_step_at_a_time(self) -> "Network":
         """A twin for single pictures, each of which is the next step of one stream."""
@@ -177,11 +207,12 @@ def _checked_size(size: tuple[int, int]) -> tuple[int, int]:
 
 
 def _class_names(graph: Graph, names: StrPath | Sequence[str] | None) -> list[str]:
+    classes = graph.classes or label_count(graph)
     if names is None:
-        return number_names(graph.classes)
+        return number_names(classes)
     if isinstance(names, str | os.PathLike):
-        return read_names(names, graph.classes or None)
-    if graph.classes and len(names) != graph.classes:
-        cause = f"it holds {len(names)} names, but {graph.path} has {graph.classes} classes."
+        return read_names(names, classes or None)
+    if classes and len(names) != classes:
+        cause = f"it holds {len(names)} names, but {graph.path} has {classes} classes."
         raise Place("names").error(cause, "Give one name for each class.")
     return [str(name) for name in names]

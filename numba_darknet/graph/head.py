@@ -31,8 +31,13 @@ class Head(Layer):
 
     HAS_LOSS = True
 
+    @property
+    def size_range(self) -> float:
+        """The `random` of multi-scale training, or 0."""
+        return self.random
+
     def needed_channels(self) -> tuple[int, str]:
-        """How many input channels the head takes, and the sum that gives that number."""
+        """How many input channels (if `FLAT`, values) it takes, and the sum that gives that."""
         raise NotImplementedError
 
     def distance_power(self) -> float | None:

@@ -3,11 +3,13 @@
 from collections.abc import Collection, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cache
+from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, ClassVar, Self, Union, get_args, get_origin, get_type_hints
 
 from numba_darknet.errors import DarknetError, Place
 from numba_darknet.formats.cfg import Entry, Section
+from numba_darknet.formats.files import find_file
 from numba_darknet.formats.text import nearest, quote
 
 LARGEST_COUNT = 2**31 - 1
@@ -80,6 +82,11 @@ class Options:
         """Where `key` was set, or else where the section starts."""
         entry = self.section.entries.get(key)
         return entry.place if entry else self.section.place
+
+    def file(self, key: str) -> Path:
+        """The file that `key` names: in the current folder, or else in the cfg's."""
+        entry = self.section.entries[key]
+        return find_file(entry.word(), entry.place, Path(self.section.place.origin).parent)
 
     def error(self, key: str, cause: str, fix: str) -> DarknetError:
         return self.place(key).error(f"[{self.section.kind}] {cause}", fix)

@@ -10,8 +10,10 @@ from numba_darknet.layers.convolutional import Convolutional
 from numba_darknet.layers.cost import CostLayer
 from numba_darknet.layers.crop import Crop
 from numba_darknet.layers.deconvolutional import Deconvolutional
+from numba_darknet.layers.detection import Detection
 from numba_darknet.layers.dropout import Dropout
 from numba_darknet.layers.empty import Empty
+from numba_darknet.layers.gaussian_yolo import GaussianYolo
 from numba_darknet.layers.gru import Gru
 from numba_darknet.layers.local import Local
 from numba_darknet.layers.local_avgpool import LocalAvgpool
@@ -40,8 +42,10 @@ REGISTRY: dict[str, type[Layer]] = {
     "crnn": Crnn,
     "crop": Crop,
     "deconvolutional": Deconvolutional,
+    "detection": Detection,
     "dropout": Dropout,
     "empty": Empty,
+    "Gaussian_yolo": GaussianYolo,
     "gru": Gru,
     "local": Local,
     "local_avgpool": LocalAvgpool,

@@ -1,20 +1,23 @@
 """[region]: the detection head of YOLOv2."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
+from numba_darknet.formats.tree import ROOT, Tree, read_tree
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.head import Candidates, MaxBoxes
 from numba_darknet.graph.layer import Shape
 from numba_darknet.graph.options import Range
-from numba_darknet.kernels.passes import Elementwise, Sums
+from numba_darknet.kernels.passes import Elementwise
 from numba_darknet.kernels.tensor import Extent
 from numba_darknet.layers.parts import region_loss
-from numba_darknet.layers.parts.anchored import CLASSES, OBJECTNESS, Anchored
-from numba_darknet.layers.softmax import Softening, soften
+from numba_darknet.layers.parts.anchored import CLASSES, OBJECTNESS, Anchored, Survivors
+from numba_darknet.layers.parts.comparing import emit_square_cost
+from numba_darknet.layers.parts.softening import emit_softmax
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +25,8 @@ class Region(Anchored):
     max: MaxBoxes = 30
     coords: Annotated[int, Range(4, 4)] = 4
     softmax: bool = False
+    tree: str = ""
+    focal_loss: bool = False
     bias_match: bool = False
     rescore: bool = False
     classfix: Annotated[int, Range(-1, 2)] = 0
@@ -32,12 +37,20 @@ class Region(Anchored):
     coord_scale: float = 1.0
 
     HARMLESS = frozenset({"absolute", "log", "sqrt", "mask_scale"})
-    UNSUPPORTED = frozenset({"tree"})
 
-    def __post_init__(self) -> None:
-        if (given := len(self.anchor_sizes())) < self.num:
-            cause = f"has num={self.num}, but anchors holds only {given} pairs."
-            raise self.error("anchors", cause, "Give a width and a height for each.")
+    @cached_property
+    def hierarchy(self) -> Tree:
+        """Without a `tree`, all classes are siblings."""
+        if self.tree:
+            return read_tree(self.file("tree"), self.classes)
+        return Tree((ROOT,) * self.classes)
+
+    def class_runs(self) -> list[tuple[int, int]]:
+        """The first channel and the length of each softmax."""
+        if not (self.softmax or self.tree):
+            return []
+        starts = range(CLASSES, self.num * self.entries, self.entries)
+        return [(start + first, n) for start in starts for first, n in self.hierarchy.groups]
 
     def needed_channels(self) -> tuple[int, str]:
         return self.num * self.entries, f"{self.num} anchors x ({self.classes} classes + 5)"
@@ -45,16 +58,17 @@ class Region(Anchored):
     def emit_forward(self, e: Emitter) -> None:
         # As in Darknet, the box's four entries stay raw in the output.
         self.emit_squashing(e, np.arange(self.entries) == OBJECTNESS, np.ones(self.entries))
-        if self.softmax:
-            y = e.output
-            work = Softening(y, y, CLASSES, self.entries, self.classes, 1.0, flattens=False)
-            e.run(Elementwise(soften, work, y.with_channels(self.num), True, 20 * self.classes))
+        if runs := self.class_runs():
+            emit_softmax(e, e.output, e.output, runs)
 
     def emit_loss(self, e: Emitter) -> None:
-        y = e.output
+        y, tree = e.output, self.hierarchy
+        runs = [run for run in tree.groups for _ in range(run[1])]
         loss = region_loss.Loss(
-            self.grid(e, self.anchor_sizes() / np.array([y.w, y.h], np.float32)),
+            self.grid(e, self.anchor_sizes() / np.array([y.w, y.h], np.float32), self.focal_loss),
             e.counters,
+            e.table(np.column_stack([tree.parents, runs])),
+            has_tree=bool(self.tree),
             bias_match=self.bias_match,
             rescore=self.rescore,
             classfix=self.classfix,
@@ -67,13 +81,13 @@ class Region(Anchored):
         predictions, pictures = y.with_channels(self.num), Extent(y.n, 1, 1, 1)
         e.run(Elementwise(region_loss.judge_region, loss, predictions, True, 200 + self.entries))
         e.run(Elementwise(region_loss.assign_regions, loss, pictures, True, effort=10_000))
-        passes = region_loss.add_squares, region_loss.finish_region_cost
-        e.run(Sums(*passes, loss.grid, y.with_channels(1), count=1, scalar=True, effort=2 * y.c))
+        emit_square_cost(e, loss.grid.delta)
 
     def decode(self, output: NDArray[np.float32], thresh: float, network: Shape) -> Candidates:
         # Without the softmax a class score may exceed 1, and lift an unlikely object.
-        least = thresh if self.softmax else 0.0
-        found = self.survivors(output, thresh, max(least, 0.5) if self.classfix == -1 else least)
+        least = thresh if self.softmax or self.tree else 0.0
+        least = max(least, 0.5) if self.classfix == -1 else least
+        found = self._deepest(output, least) if self.tree else self.survivors(output, thresh, least)
         with np.errstate(over="ignore"):
             (x, y), (w, h) = 1 / (1 + np.exp(-found.raw_boxes[:2])), np.exp(found.raw_boxes[2:])
         anchor_w, anchor_h = self.anchor_sizes()[found.anchor].T
@@ -81,3 +95,17 @@ class Region(Anchored):
         rows, columns = output.shape[1:]
         boxes /= (columns, rows, columns, rows)
         return Candidates(boxes.astype(np.float32), found.scores, found.class_ids)
+
+    def _deepest(self, output: NDArray[np.float32], least_objectness: float) -> Survivors:
+        """Each object's last class that is more likely than not, with that probability alone."""
+        predictions = output.reshape(-1, self.entries, *output.shape[1:])
+        anchor, row, column = np.nonzero(predictions[:, OBJECTNESS] > least_objectness)
+        likely = predictions[anchor, :, row, column]
+        paths, parents = likely[:, CLASSES:], self.hierarchy.parents
+        for first, count in self.hierarchy.groups:
+            if parents[first] != ROOT:
+                paths[:, first : first + count] *= paths[:, parents[first], None]
+        (kept,) = np.nonzero((paths > 0.5).any(axis=1))
+        class_ids = self.classes - 1 - (paths[kept, ::-1] > 0.5).argmax(axis=1)
+        places = anchor[kept], row[kept], column[kept]
+        return Survivors(*places, class_ids, paths[kept, class_ids], likely[kept, :OBJECTNESS].T)

@@ -1,7 +1,6 @@
 """[yolo]: the detection head of YOLOv3 and later."""
 
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,127 +8,41 @@ from numpy.typing import NDArray
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.head import Candidates
 from numba_darknet.graph.layer import Shape
-from numba_darknet.graph.options import Choice, Fraction, NonNegative, Range
-from numba_darknet.kernels.maths import LARGEST
-from numba_darknet.kernels.passes import Elementwise, Sums
-from numba_darknet.kernels.tensor import Extent
 from numba_darknet.layers.parts import yolo_loss
-from numba_darknet.layers.parts.anchored import OBJECTNESS, Anchored, W
-from numba_darknet.layers.parts.boxes import KINDS, MSE
-
-GREEDY_POWER = 0.6
+from numba_darknet.layers.parts.anchored import OBJECTNESS, W
+from numba_darknet.layers.parts.masked import Masked
 
 
 @dataclass(frozen=True, kw_only=True)
-class Yolo(Anchored):
-    mask: Annotated[tuple[int, ...], Range(0)] = ()
-    scale_x_y: float = 1.0
+class Yolo(Masked):
     new_coords: bool = False
-    ignore_thresh: float = 0.5
-    truth_thresh: float = 1.0
-    iou_thresh: float = 1.0
-    iou_thresh_kind: Annotated[str, Choice(("iou", "giou", "diou", "ciou"))] = "iou"
-    iou_loss: Annotated[str, Choice(KINDS)] = "mse"
-    iou_normalizer: float = 0.75
-    obj_normalizer: float = 1.0
-    cls_normalizer: float = 1.0
-    delta_normalizer: float = 1.0
-    max_delta: NonNegative = LARGEST
-    counters_per_class: tuple[int, ...] = ()
-    label_smooth_eps: Fraction = 0.0
-    objectness_smooth: bool = False
+    focal_loss: bool = False
     show_details: bool = True
-    nms_kind: Annotated[str, Choice(("default", "greedynms", "diounms", "cornersnms"))] = "default"
-    beta_nms: NonNegative = 0.6
 
-    # Keys of tracking, which leaves the boxes alone, and two that only [Gaussian_yolo] reads.
+    # Keys of tracking, which leaves the boxes alone, and two that this head does not read.
     HARMLESS = frozenset(
         {"embedding_layer", "track_history_size", "sim_thresh", "dets_for_track", "dets_for_show"}
         | {"track_ciou_norm", "uc_normalizer", "beta1"}
     )
-
-    def __post_init__(self) -> None:
-        given = len(self.anchor_sizes())
-        if self.mask and max(self.mask) >= given:
-            raise self.error(
-                "mask",
-                f"names anchor {max(self.mask)} in mask, but anchors and num give only {given}.",
-                "Count anchors from 0, give a width and a height for each, and set num to all.",
-            )
-        if not self.mask and given < self.num:
-            cause = f"has num={self.num}, but anchors holds only {given} pairs."
-            raise self.error("anchors", cause, "Give a width and a height for each.")
-        if len(self.anchors) // 2 > self.num:
-            self.place("anchors").warn(
-                f"anchors holds {len(self.anchors) // 2} pairs, but num={self.num}; "
-                "the surplus is not used."
-            )
-
-    @property
-    def owned(self) -> tuple[int, ...]:
-        return self.mask or tuple(range(self.num))
-
-    def check_trainable(self) -> None:
-        super().check_trainable()
-        if self.counters_per_class and len(self.counters_per_class) != self.classes:
-            cause = f"has {len(self.counters_per_class)} counters for {self.classes} classes."
-            raise self.error("counters_per_class", cause, "Give one for each class.")
-
-    def needed_channels(self) -> tuple[int, str]:
-        masks = len(self.owned)
-        return masks * self.entries, f"{masks} masks x ({self.classes} classes + 5)"
-
-    def distance_power(self) -> float | None:
-        # Despite its name, greedynms is DIoU, with a power of its own.
-        return {"greedynms": GREEDY_POWER, "diounms": self.beta_nms}.get(self.nms_kind)
-
-    def delta_scale(self) -> float:
-        return self.delta_normalizer
 
     def emit_forward(self, e: Emitter) -> None:
         entry = np.arange(self.entries)
         squashed = ((entry < W) | (entry >= OBJECTNESS)) & (not self.new_coords)
         self.emit_squashing(e, squashed, np.where(entry < W, self.scale_x_y, 1.0))
 
-    def emit_loss(self, e: Emitter) -> None:
-        y = e.output
-        counters = np.maximum(self.counters_per_class or [1] * self.classes, 1)
-        multipliers = counters.max() / counters
-        loss = yolo_loss.Loss(
-            self.grid(e, self.anchor_sizes() / np.array(e.network_size, np.float32)),
-            mask=e.constant(self.owned),
-            multipliers=e.constant(
-                np.minimum(multipliers, self.max_delta) if self.counters_per_class else multipliers
-            ),
-            matches=e.floats("matches", 2 * y.n),
-            kind=KINDS[self.iou_loss],
-            match_kind=KINDS[self.iou_thresh_kind],
+    def loss(self, e: Emitter) -> yolo_loss.Loss:
+        common = super().loss(e)
+        return replace(
+            common,
+            grid=replace(common.grid, focal=self.focal_loss),
             new_coords=self.new_coords,
-            smooth_objectness=self.objectness_smooth,
-            balanced=bool(self.counters_per_class),
-            reports_overlap=self.show_details and KINDS[self.iou_loss] != MSE,
-            ignore_thresh=self.ignore_thresh,
-            truth_thresh=self.truth_thresh,
-            iou_thresh=self.iou_thresh,
-            box_weight=self.iou_normalizer,
-            object_weight=self.obj_normalizer,
-            class_weight=self.cls_normalizer,
-            max_delta=self.max_delta,
-            smoothing=self.label_smooth_eps,
+            reports_overlap=self.show_details and self.iou_loss != "mse",
         )
-        predictions, pictures = y.with_channels(len(self.owned)), Extent(y.n, 1, 1, 1)
-        e.run(Elementwise(yolo_loss.judge_prediction, loss, predictions, True, 4 * self.entries))
-        e.run(Elementwise(yolo_loss.assign_truths, loss, pictures, True, effort=10_000))
-        passes = yolo_loss.add_cell_cost, yolo_loss.finish_yolo_cost
-        e.run(Sums(*passes, loss, y.with_channels(1), count=2, scalar=True, effort=2 * y.c))
 
     def decode(self, output: NDArray[np.float32], thresh: float, network: Shape) -> Candidates:
         found = self.survivors(output, thresh, least_objectness=thresh)
         x, y, *size = found.raw_boxes
         with np.errstate(over="ignore"):
             w, h = 4 * np.square(size) if self.new_coords else np.exp(size)
-        anchor_w, anchor_h = self.anchor_sizes()[np.array(self.owned)[found.anchor]].T
-        rows, columns = output.shape[1:]
-        centre = (found.column + x) / columns, (found.row + y) / rows
-        boxes = np.stack([*centre, w * anchor_w / network.w, h * anchor_h / network.h], axis=1)
-        return Candidates(boxes.astype(np.float32), found.scores, found.class_ids)
+        boxes = self.boxes(found, (x, y, w, h), output, network)
+        return Candidates(boxes, found.scores, found.class_ids)

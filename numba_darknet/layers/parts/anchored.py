@@ -1,11 +1,13 @@
 """Heads that predict, in each cell and for each anchor: a box, an objectness and the classes."""
 
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from numba_darknet.errors import DarknetError
+from numba_darknet.formats.tree import read_class_map
 from numba_darknet.graph.emitter import Cost, Emitter, Truth
 from numba_darknet.graph.head import Head
 from numba_darknet.graph.options import Range
@@ -15,6 +17,7 @@ from numba_darknet.kernels.maths import log, logistic
 from numba_darknet.kernels.passes import Elementwise, kernel
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Pixel, Tensor
+from numba_darknet.layers.parts.boxes import Labels
 
 X, Y, W, H, OBJECTNESS, CLASSES = range(6)
 
@@ -27,26 +30,33 @@ class Survivors(NamedTuple):
     column: NDArray[np.intp]
     class_ids: NDArray[np.intp]
     scores: NDArray[np.float32]
-    raw_boxes: NDArray[np.float32]  # 4 x entries
+    raw_boxes: NDArray[np.float32]  # a row for each of a box's numbers
 
 
 @dataclass(frozen=True, kw_only=True)
 class Anchored(Head):
     num: Annotated[int, Range(1, 10_000)] = 1
     anchors: Annotated[tuple[float, ...], Range(1e-30)] = ()
-    focal_loss: bool = False
+    map: str = ""
 
-    UNSUPPORTED_IN_TRAINING = Head.UNSUPPORTED_IN_TRAINING | {"map"}
+    # Entries that a box has beyond its four, and that move the objectness and the classes back.
+    UNCERTAINTIES: ClassVar[int] = 0
 
     @property
     def entries(self) -> int:
         """The channels of one prediction."""
-        return CLASSES + self.classes
+        return CLASSES + self.UNCERTAINTIES + self.classes
 
     def anchor_sizes(self) -> NDArray[np.float32]:
         """Width and height of each of the model's `num` anchors, or of those that are given."""
         values = self.anchors[: 2 * self.num] or (0.5,) * (2 * self.num)
         return np.array(values[: len(values) // 2 * 2], np.float32).reshape(-1, 2)
+
+    def faults(self) -> list[DarknetError]:
+        if (given := len(self.anchor_sizes())) >= self.num:
+            return []
+        cause = f"has num={self.num}, but anchors holds only {given} pairs."
+        return [self.error("anchors", cause, "Give a width and a height for each.")]
 
     def emit_squashing(
         self, e: Emitter, squashed: NDArray[np.bool_], scale: NDArray[np.float64]
@@ -64,23 +74,39 @@ class Anchored(Head):
         if (delta := e.input_delta()) is not None:
             e.run(copy(e.delta, delta, self.delta_scale()))
 
-    def grid(self, e: Emitter, anchors: NDArray[np.float32]) -> "Grid":
+    def grid(self, e: Emitter, anchors: NDArray[np.float32], focal: bool = False) -> "Grid":
         """`anchors` are fractions of the picture."""
         delta = e.own_delta()
         assert not delta.add, "a head is the first to write its own delta"
-        sizes = self.max, self.classes, len(anchors), e.output.c // self.entries
-        return Grid(e.output, delta, e.truth, e.cost, e.constant(anchors), *sizes, self.focal_loss)
+        classes = (
+            read_class_map(self.file("map"), self.classes) if self.map else range(self.classes)
+        )
+        return Grid(
+            e.output,
+            delta,
+            e.truth,
+            Labels(e.table(classes), len(classes)),
+            e.cost,
+            e.constant(anchors),
+            max_boxes=self.max,
+            classes=self.classes,
+            uncertainties=self.UNCERTAINTIES,
+            anchor_count=len(anchors),
+            per_cell=e.output.c // self.entries,
+            focal=focal,
+        )
 
     def survivors(
         self, output: NDArray[np.float32], thresh: float, least_objectness: float
     ) -> Survivors:
         predictions = output.reshape(-1, self.entries, *output.shape[1:])
-        anchor, row, column = np.nonzero(predictions[:, OBJECTNESS] > least_objectness)
+        objectness = OBJECTNESS + self.UNCERTAINTIES
+        anchor, row, column = np.nonzero(predictions[:, objectness] > least_objectness)
         likely = predictions[anchor, :, row, column]
-        scores = likely[:, CLASSES:] * likely[:, OBJECTNESS, None]
+        scores = likely[:, objectness + 1 :] * likely[:, objectness, None]
         kept, class_ids = np.nonzero(scores > thresh)
         places = anchor[kept], row[kept], column[kept]
-        return Survivors(*places, class_ids, scores[kept, class_ids], likely[kept, :OBJECTNESS].T)
+        return Survivors(*places, class_ids, scores[kept, class_ids], likely[kept, :objectness].T)
 
 
 class Squashing(Record):
@@ -97,17 +123,19 @@ class Grid(Record):
     y: Tensor
     delta: Tensor
     truth: Truth
+    labels: Labels
     cost: Cost
     anchors: Floats
     max_boxes: int
     classes: int
+    uncertainties: int
     anchor_count: int
     per_cell: int
     focal: int
 
 
 class Prediction(NamedTuple):
-    """One anchor's entries in one cell, and their deltas."""
+    """One anchor's entries in one cell, and their deltas. An uncertain box starts before 0."""
 
     y: Floats
     delta: Floats
@@ -126,7 +154,8 @@ def squash(a: Squashing, pixel: Pixel, c: Lanes) -> None:
 @device
 def prediction(grid: Grid, image: int, row: int, column: int, slot: int, anchor: int) -> Prediction:
     y, delta = grid.y, grid.delta
-    at, first = (image * y.h + row) * y.w + column, slot * (CLASSES + grid.classes)
+    at = (image * y.h + row) * y.w + column
+    first = slot * (CLASSES + grid.uncertainties + grid.classes) + grid.uncertainties
     entries, deltas = y.data + (at * y.step + first), delta.data + (at * delta.step + first)
     size = grid.anchors + 2 * anchor
     return Prediction(entries, deltas, column, row, size[0], size[1])

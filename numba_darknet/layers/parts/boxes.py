@@ -3,12 +3,29 @@
 from typing import NamedTuple
 
 from numba_darknet.graph.emitter import BOX_FLOATS, Truth
-from numba_darknet.kernels.language import Vec, device, integer, maximum, minimum, real, where
+from numba_darknet.kernels.language import (
+    Vec,
+    Words,
+    device,
+    integer,
+    maximum,
+    minimum,
+    real,
+    where,
+)
 from numba_darknet.kernels.maths import PI, atan, clamp
+from numba_darknet.kernels.records import Record
 
 ASPECT_SCALE = 4 / PI**2
 MSE, IOU, GIOU, DIOU, CIOU = range(5)
 KINDS = {"mse": MSE, "iou": IOU, "giou": GIOU, "diou": DIOU, "ciou": CIOU}
+
+
+class Labels(Record):
+    """The class that each label trains as: itself, unless the head has a `map`."""
+
+    classes: Words
+    count: int
 
 
 class Box(NamedTuple):
@@ -37,19 +54,26 @@ def truth_count(truth: Truth, image: int, most: int) -> int:
 
 
 @device
-def truth_box(truth: Truth, image: int, index: int, classes: int) -> tuple[int, Box]:
-    """The class and the box. The class is -1 if the head cannot learn from it."""
+def truth_label(truth: Truth, image: int, index: int, labels: int) -> tuple[int, Box]:
+    """The label and the box. The label is -1 if the head cannot learn from it."""
     row = truth.data + (image * truth.step + 1 + BOX_FLOATS * index)
-    usable = row[0] >= 0 and row[0] < classes and row[3] > 0 and row[4] > 0
+    usable = row[0] >= 0 and row[0] < labels and row[3] > 0 and row[4] > 0
     return integer(row[0]) if usable else -1, Box(row[1], row[2], row[3], row[4])
 
 
 @device
-def best_truth(truth: Truth, image: int, most: int, classes: int, box: Box) -> tuple[int, Vec]:
+def truth_box(truth: Truth, image: int, index: int, labels: Labels) -> tuple[int, Box]:
+    """The same with the class that the label trains as."""
+    label, box = truth_label(truth, image, index, labels.count)
+    return labels.classes[label] if label >= 0 else -1, box
+
+
+@device
+def best_truth(truth: Truth, image: int, most: int, labels: Labels, box: Box) -> tuple[int, Vec]:
     """The truth that overlaps `box` most, or -1, and its IoU."""
     found, best = -1, real(0.0)
     for index in range(truth_count(truth, image, most)):
-        class_id, other = truth_box(truth, image, index, classes)
+        class_id, other = truth_box(truth, image, index, labels)
         overlap = iou(box, other)
         if class_id >= 0 and overlap > best:
             found, best = index, overlap

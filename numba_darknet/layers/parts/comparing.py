@@ -23,11 +23,33 @@ class Comparing(Record):
     cost: Cost
 
 
+class Squaring(Record):
+    delta: Tensor
+    cost: Cost
+
+
 def emit_comparison(e: Emitter, rule: Rule, scale: float = 1.0) -> None:
     y = e.output
     arguments = Comparing(rule, y, e.truth, e.own_delta(), scale, e.cost)
     over = y.with_channels(1)
     e.run(Sums(compare, finish_comparison, arguments, over, count=1, scalar=True, effort=8 * y.c))
+
+
+def emit_square_cost(e: Emitter, delta: Tensor) -> None:
+    """For a loss whose cost is the sum of its squared deltas."""
+    passes, over = (add_squares, finish_squares), delta.with_channels(1)
+    e.run(Sums(*passes, Squaring(delta, e.cost), over, count=1, scalar=True, effort=2 * delta.c))
+
+
+@kernel
+def add_squares(a: Squaring, pixel: Pixel, c: Lanes, totals: Registers) -> None:
+    for channel in range(a.delta.c):
+        totals[0] += a.delta[pixel.at, channel] * a.delta[pixel.at, channel]
+
+
+@kernel
+def finish_squares(a: Squaring, c: Lanes, totals: Registers) -> None:
+    a.cost.total[0] += a.cost.weight * totals[0]
 
 
 @kernel

@@ -1,7 +1,7 @@
 """The training rules of [region]. Each sets its deltas, so a later truth replaces an earlier."""
 
 from numba_darknet.graph.emitter import SEEN
-from numba_darknet.kernels.language import Lanes, Registers, Vec, Words, device, real, where
+from numba_darknet.kernels.language import Lanes, Vec, Words, device, real, where
 from numba_darknet.kernels.maths import exp, log, logistic
 from numba_darknet.kernels.passes import kernel
 from numba_darknet.kernels.records import Record
@@ -26,15 +26,22 @@ from numba_darknet.layers.parts.boxes import (
     iou,
     truth_box,
     truth_count,
+    truth_label,
 )
 
 # Until it has seen this many pictures, every prediction is also pulled towards its anchor.
 PRIOR_PICTURES, PRIOR_SCALE = 12800, 0.01
+# With a tree, a truth whose x and y exceed this says only that the picture shows its class.
+NOWHERE = 100000.0
+# What `Loss.tree` holds for each class: its parent, and the run of it and its siblings.
+PARENT, FIRST_SIBLING, SIBLINGS, TREE_WORDS = range(4)
 
 
 class Loss(Record):
     grid: Grid
     counters: Words
+    tree: Words
+    has_tree: int
     bias_match: int
     rescore: int
     classfix: int
@@ -51,15 +58,17 @@ def judge_region(a: Loss, pixel: Pixel, slot: Lanes) -> None:
     p = prediction(grid, pixel.image, pixel.y, pixel.x, slot.first, slot.first)
     for entry in range(CLASSES + grid.classes):
         p.delta[entry] = 0.0
-    index, best = best_truth(grid.truth, pixel.image, grid.max_boxes, grid.classes, _box(grid, p))
+    if _class_without_box(a, pixel.image) >= 0:
+        return
+    index, best = best_truth(grid.truth, pixel.image, grid.max_boxes, grid.labels, _box(grid, p))
     if a.classfix == -1:
         _teach_objectness(p, best, real(a.noobject_scale))
     elif not best > a.thresh:
         _teach_objectness(p, real(0.0), real(a.noobject_scale))
     elif a.classfix > 0 and index >= 0:
-        class_id, _ = truth_box(grid.truth, pixel.image, index, grid.classes)
+        class_id, _ = truth_box(grid.truth, pixel.image, index, grid.labels)
         belief = where(a.classfix == 2, p.y[OBJECTNESS], 1.0)
-        _teach_class(grid, p, class_id, a.class_scale * belief)
+        _teach_class(a, p, class_id, a.class_scale * belief)
     if a.counters[SEEN] < PRIOR_PICTURES:
         x, y = (real(p.column) + 0.5) / grid.y.w, (real(p.row) + 0.5) / grid.y.h
         _teach_box(grid, p, Box(x, y, p.anchor_w, p.anchor_h), real(PRIOR_SCALE))
@@ -68,8 +77,12 @@ def judge_region(a: Loss, pixel: Pixel, slot: Lanes) -> None:
 @kernel
 def assign_regions(a: Loss, picture: Pixel, c: Lanes) -> None:
     grid, image = a.grid, picture.image
+    shown = _class_without_box(a, image)
+    if shown >= 0:
+        _teach_class(a, _likeliest(a, image, shown), shown, real(a.class_scale))
+        return
     for index in range(truth_count(grid.truth, image, grid.max_boxes)):
-        class_id, truth = truth_box(grid.truth, image, index, grid.classes)
+        class_id, truth = truth_box(grid.truth, image, index, grid.labels)
         if class_id < 0:
             continue
         row, column = cell_of(truth.y, grid.y.h), cell_of(truth.x, grid.y.w)
@@ -84,18 +97,7 @@ def assign_regions(a: Loss, picture: Pixel, c: Lanes) -> None:
         _teach_box(grid, p, truth, real(a.coord_scale))
         target = iou(_box(grid, p), truth) if a.rescore else real(1.0)
         _teach_objectness(p, target, real(a.object_scale))
-        _teach_class(grid, p, class_id, real(a.class_scale))
-
-
-@kernel
-def add_squares(grid: Grid, pixel: Pixel, c: Lanes, totals: Registers) -> None:
-    for channel in range(grid.delta.c):
-        totals[0] += grid.delta[pixel.at, channel] * grid.delta[pixel.at, channel]
-
-
-@kernel
-def finish_region_cost(grid: Grid, c: Lanes, totals: Registers) -> None:
-    grid.cost.total[0] += grid.cost.weight * totals[0]
+        _teach_class(a, p, class_id, real(a.class_scale))
 
 
 @device
@@ -120,9 +122,40 @@ def _teach_box(grid: Grid, p: Prediction, truth: Box, scale: Vec) -> None:
 
 
 @device
-def _teach_class(grid: Grid, p: Prediction, class_id: int, scale: Vec) -> None:
-    true = CLASSES + class_id
-    if grid.focal:
-        scale *= focal_factor(p.y[true])
-    for entry in range(CLASSES, CLASSES + grid.classes):
-        p.delta[entry] = scale * (where(entry == true, 1.0, 0.0) - p.y[entry])
+def _teach_class(a: Loss, p: Prediction, class_id: int, scale: Vec) -> None:
+    """Among its siblings, and so on up the tree. Without one, all classes are siblings."""
+    if a.grid.focal and not a.has_tree:
+        scale *= focal_factor(p.y[CLASSES + class_id])
+    while class_id >= 0:
+        node = a.tree + TREE_WORDS * class_id
+        for k in range(node[FIRST_SIBLING], node[FIRST_SIBLING] + node[SIBLINGS]):
+            p.delta[CLASSES + k] = scale * (where(k == class_id, 1.0, 0.0) - p.y[CLASSES + k])
+        class_id = node[PARENT]
+
+
+@device
+def _class_without_box(a: Loss, image: int) -> int:
+    grid = a.grid
+    if a.has_tree:
+        for index in range(truth_count(grid.truth, image, grid.max_boxes)):
+            class_id, box = truth_label(grid.truth, image, index, grid.classes)
+            if class_id >= 0 and box.x > NOWHERE and box.y > NOWHERE:
+                return class_id
+    return -1
+
+
+@device
+def _likeliest(a: Loss, image: int, class_id: int) -> Prediction:
+    grid = a.grid
+    found, best = prediction(grid, image, 0, 0, 0, 0), real(0.0)
+    for row in range(grid.y.h):
+        for column in range(grid.y.w):
+            for anchor in range(grid.per_cell):
+                p = prediction(grid, image, row, column, anchor, anchor)
+                belief, node = p.y[OBJECTNESS], class_id
+                while node >= 0:
+                    belief *= p.y[CLASSES + node]
+                    node = a.tree[TREE_WORDS * node + PARENT]
+                if belief > best:
+                    found, best = p, belief
+    return found

@@ -1,4 +1,4 @@
-"""The training rules of [yolo], in Darknet's three passes. Their order decides the result."""
+"""The training rules of [yolo] and [Gaussian_yolo]: three passes, whose order decides the result."""
 
 from numba_darknet.kernels.language import (
     Floats,
@@ -9,6 +9,7 @@ from numba_darknet.kernels.language import (
     integer,
     real,
     sqrt,
+    unroll,
     where,
 )
 from numba_darknet.kernels.maths import LARGEST, absolute, clamp, exp, log
@@ -44,6 +45,8 @@ from numba_darknet.layers.parts.boxes import (
 
 # A prediction that overlaps a truth is spared only if it also believes in some class this much.
 LEAST_BELIEF = 0.25
+# Of the normal density that [Gaussian_yolo] fits: what widens it, and its constant factor.
+DEVIATION_FLOOR, ROOT_OF_TWO_PI = 0.3, 2.5066283
 
 
 class Loss(Record):
@@ -55,10 +58,8 @@ class Loss(Record):
     matches: Floats
     kind: int
     match_kind: int
-    new_coords: int
     smooth_objectness: int
     balanced: int
-    reports_overlap: int
     ignore_thresh: float
     truth_thresh: float
     iou_thresh: float
@@ -67,6 +68,10 @@ class Loss(Record):
     class_weight: float
     max_delta: float
     smoothing: float
+    new_coords: int = 0
+    reports_overlap: int = 0
+    gaussian: bool = False
+    uncertainty_weight: float = 0.0
 
 
 @kernel
@@ -75,7 +80,7 @@ def judge_prediction(a: Loss, pixel: Pixel, slot: Lanes) -> None:
     grid, anchor = a.grid, integer(a.mask[slot.first])
     p = prediction(grid, pixel.image, pixel.y, pixel.x, slot.first, anchor)
     believes = False
-    for entry in range(CLASSES + grid.classes):
+    for entry in range(-grid.uncertainties, CLASSES + grid.classes):
         p.delta[entry] = 0.0
         if entry >= CLASSES and p.y[entry] > LEAST_BELIEF:
             believes = True
@@ -83,11 +88,14 @@ def judge_prediction(a: Loss, pixel: Pixel, slot: Lanes) -> None:
     p.delta[OBJECTNESS] = -a.object_weight * objectness
     if not believes and a.truth_thresh >= 1:
         return
-    index, best = best_truth(grid.truth, pixel.image, grid.max_boxes, grid.classes, _box(a, p))
+    index, best = best_truth(grid.truth, pixel.image, grid.max_boxes, grid.labels, _box(a, p))
     if believes and best > a.ignore_thresh:
         p.delta[OBJECTNESS] = a.object_weight * (best - objectness) if a.smooth_objectness else 0.0
+        if a.gaussian and a.smooth_objectness and index >= 0:
+            p.delta[OBJECTNESS] = a.object_weight * (best * best - objectness)
+            _teach_class(a, p, truth_box(grid.truth, pixel.image, index, grid.labels)[0])
     if index >= 0 and best > a.truth_thresh:
-        class_id, truth = truth_box(grid.truth, pixel.image, index, grid.classes)
+        class_id, truth = truth_box(grid.truth, pixel.image, index, grid.labels)
         target = best * best if a.smooth_objectness else real(1.0)
         p.delta[OBJECTNESS] = a.object_weight * (target - objectness)
         _teach_class(a, p, class_id)
@@ -103,7 +111,7 @@ def assign_truths(a: Loss, picture: Pixel, c: Lanes) -> None:
     grid, image = a.grid, picture.image
     count, missed = real(0.0), real(0.0)
     for index in range(truth_count(grid.truth, image, grid.max_boxes)):
-        class_id, truth = truth_box(grid.truth, image, index, grid.classes)
+        class_id, truth = truth_box(grid.truth, image, index, grid.labels)
         if class_id < 0:
             continue
         size, best = centred(truth.w, truth.h), _best_anchor(grid, truth)
@@ -117,7 +125,7 @@ def assign_truths(a: Loss, picture: Pixel, c: Lanes) -> None:
                 count += 1
                 missed += 1 - (giou(box, truth) if a.kind == GIOU else iou(box, truth))
                 _teach_box(a, p, truth, class_id)
-                if not a.smooth_objectness or p.delta[OBJECTNESS] == 0:
+                if a.gaussian or not a.smooth_objectness or p.delta[OBJECTNESS] == 0:
                     weight = a.multipliers[class_id] * a.object_weight
                     p.delta[OBJECTNESS] = weight * (1 - p.y[OBJECTNESS])
                 _teach_class(a, p, class_id)
@@ -135,8 +143,8 @@ def add_cell_cost(a: Loss, pixel: Pixel, c: Lanes, totals: Registers) -> None:
             squares += delta[entry] * delta[entry]
             taught += 1 if delta[entry] > 0 else 0
         totals[0] += squares
-        for entry in range(OBJECTNESS):
-            if taught > 1 and a.iou_thresh < 1 and delta[OBJECTNESS] != 0:
+        for entry in range(-grid.uncertainties, OBJECTNESS):
+            if taught > 1 and (a.gaussian or (a.iou_thresh < 1 and delta[OBJECTNESS] != 0)):
                 delta[entry] /= taught
             totals[1] += delta[entry] * delta[entry]
 
@@ -153,6 +161,12 @@ def finish_yolo_cost(a: Loss, c: Lanes, totals: Registers) -> None:
 
 
 @device
+def _entry(a: Loss, number: int) -> int:
+    """Where one of a box's four numbers lies. Its uncertainty, if any, follows it."""
+    return 2 * number - OBJECTNESS if a.gaussian else number
+
+
+@device
 def _growth(a: Loss, entry: Vec) -> Vec:
     """A box's side over its anchor's."""
     return 4 * entry * entry if a.new_coords else exp(entry)
@@ -160,8 +174,9 @@ def _growth(a: Loss, entry: Vec) -> Vec:
 
 @device
 def _box(a: Loss, p: Prediction) -> Box:
-    x, y = (p.y[X] + p.column) / a.grid.y.w, (p.y[Y] + p.row) / a.grid.y.h
-    return Box(x, y, _growth(a, p.y[W]) * p.anchor_w, _growth(a, p.y[H]) * p.anchor_h)
+    x, y = p.y[_entry(a, X)] + p.column, p.y[_entry(a, Y)] + p.row
+    w, h = _growth(a, p.y[_entry(a, W)]), _growth(a, p.y[_entry(a, H)])
+    return Box(x / a.grid.y.w, y / a.grid.y.h, w * p.anchor_w, h * p.anchor_h)
 
 
 @device
@@ -179,7 +194,7 @@ def _best_anchor(grid: Grid, truth: Box) -> int:
 def _teach_class(a: Loss, p: Prediction, class_id: int) -> None:
     true, multiplier = CLASSES + class_id, a.multipliers[class_id]
     yes, no = 1 - a.smoothing * 0.5, a.smoothing * 0.5
-    if p.delta[true] != 0:
+    if p.delta[CLASSES if a.gaussian else true] != 0:
         p.delta[true] = multiplier * (yes - p.y[true])
     elif a.grid.focal:
         factor = focal_factor(p.y[true])
@@ -195,7 +210,9 @@ def _teach_class(a: Loss, p: Prediction, class_id: int) -> None:
 @device
 def _teach_box(a: Loss, p: Prediction, truth: Box, class_id: int) -> None:
     weight = a.box_weight * a.multipliers[class_id]
-    if a.kind == MSE:
+    if a.gaussian:
+        _teach_uncertain_box(a, p, truth, weight)
+    elif a.kind == MSE:
         weight *= 2 - truth.w * truth.h
         w, h = truth.w / p.anchor_w, truth.h / p.anchor_h
         p.delta[X] += weight * (truth.x * a.grid.y.w - p.column - p.y[X])
@@ -208,6 +225,24 @@ def _teach_box(a: Loss, p: Prediction, truth: Box, class_id: int) -> None:
         p.delta[Y] += _tamed(a, weight * pull.y)
         p.delta[W] += _tamed(a, weight * pull.w * where(a.new_coords != 0, 1.0, exp(p.y[W])))
         p.delta[H] += _tamed(a, weight * pull.h * where(a.new_coords != 0, 1.0, exp(p.y[H])))
+
+
+@device
+def _teach_uncertain_box(a: Loss, p: Prediction, truth: Box, weight: Vec) -> None:
+    x, y = truth.x * a.grid.y.w - p.column, truth.y * a.grid.y.h - p.row
+    targets = x, y, log(truth.w / p.anchor_w), log(truth.h / p.anchor_h)
+    pull = overlap_gradient(a.kind, _box(a, p), truth)
+    pulls = pull.x, pull.y, pull.w * exp(p.y[_entry(a, W)]), pull.h * exp(p.y[_entry(a, H)])
+    for number in unroll(OBJECTNESS):
+        entry = _entry(a, number)
+        deviation = p.y[entry + 1]
+        miss = (targets[number] - p.y[entry]) / deviation
+        density = exp(-0.5 * miss * miss) / (ROOT_OF_TWO_PI * (deviation + DEVIATION_FLOOR))
+        scale = 0.5 * (2 - truth.w * truth.h) * density / (density + 1e-9)
+        change = scale * miss / deviation if a.kind == MSE else pulls[number]
+        widening = scale * (miss * miss / deviation - 1 / (deviation + DEVIATION_FLOOR))
+        p.delta[entry] += _tamed(a, weight * change)
+        p.delta[entry + 1] += _tamed(a, a.uncertainty_weight * widening)
 
 
 @device
