@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 from numba_darknet.export.builder import Builder
+from numba_darknet.export.registry import FIX
 from numba_darknet.kernels.activations import GELU_CUBIC, GELU_LINEAR, SELU_ALPHA, SELU_SCALE
+from numba_darknet.layers.parts.activated import Activated
 
 
 def _bent(op: Builder, x: str, low: float, high: float, inside: float, outside: float) -> str:
@@ -45,3 +47,10 @@ FORMULAS: dict[str, Callable[[Builder, str], str]] = {
     "hard_mish": lambda op, x: op("Mul", x, op("HardSigmoid", x, alpha=0.5, beta=1.0)),
     "gelu": _gelu,
 }
+
+
+def activated(op: Builder, layer: Activated, x: str) -> str:
+    if layer.activation not in FORMULAS:
+        cause = f"has activation={layer.activation}, which cannot be written as ONNX."
+        raise layer.error("activation", cause, FIX)
+    return FORMULAS[layer.activation](op, x)

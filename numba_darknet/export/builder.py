@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+BATCH = 0  # in a Reshape: keep this axis, whatever its length
 # A value's name, or a constant: a float becomes float32 and a list int64. "" omits an input.
 Operand = str | float | list[int] | NDArray[Any]
 

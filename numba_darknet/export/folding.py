@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from numba_darknet.layers.convolutional import Convolutional
+from numba_darknet.layers.deconvolutional import Deconvolutional
 from numba_darknet.layers.parts.batch_norm import EPSILON
 from numba_darknet.layers.parts.weighted import Weighted
 from numba_darknet.model import Model
@@ -15,7 +16,8 @@ def folded(model: Model, layer: Weighted) -> tuple[Array, Array]:
     """The weights and biases that give the layer's sums with its batch norm included."""
     owner = model.graph.nodes[layer.index].owner
     weights, biases = model.arrays[owner, "weights"], model.arrays[owner, "biases"]
-    within_a_filter = tuple(range(1, weights.ndim))
+    filter_axis = 1 if isinstance(layer, Deconvolutional) else 0
+    within_a_filter = tuple(axis for axis in range(weights.ndim) if axis != filter_axis)
     if isinstance(layer, Convolutional) and (layer.binary or layer.xnor):
         mean = np.abs(weights).mean(axis=within_a_filter, keepdims=True)
         weights = np.where(weights > 0, mean, -mean)

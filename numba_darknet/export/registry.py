@@ -49,3 +49,7 @@ class Registry:
             if key not in known and getattr(layer, field.name) != field.default:
                 raise layer.error(key, f"sets {key}, which cannot be written as ONNX.", FIX)
         return rule
+
+
+RULES = Registry()
+rule = RULES.add

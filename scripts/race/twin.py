@@ -119,13 +119,13 @@ class Twin:
                 return self._kept(self._convolution(layer, node.inputs[0].c))
             case Dropout():
                 return self._kept(nn.Dropout(layer.probability))
-            case Maxpool():
+            case Maxpool(antialiasing=0, maxpool_depth=False):
                 return _maxpool(layer, node)
             case Avgpool():
                 return partial(functional.adaptive_avg_pool2d, output_size=1)
             case Route() | CostLayer():
                 return partial(_join, layer.pieces(*node.inputs))
-            case Shortcut() if len(set(node.inputs)) == 1:
+            case Shortcut() if len(set(node.inputs)) == 1 and not node.params:
                 return lambda *inputs: reduce(torch.add, inputs)
             case ScaleChannels():
                 return lambda gate, x: x * gate

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from support.conformance import ROOT, cases, relative_error
+from support.conformance import ROOT, relative_error
 
 import numba_darknet as nd
 from numba_darknet.export.onnx_file import to_onnx
@@ -20,10 +20,12 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 
-WITHOUT_A_RULE = (
-    "rnn|gru|lstm|tree|detection|gaussian|activation_layer|batchnorm_layer|crop|deconv|local|lrn"
-    "|reorg|sam$|xy_antialiasing|cfg_syntax|dontload"
-)
+WITHOUT_A_RULE = r"rnn|gru|lstm|tree|detection|gaussian|local$"
+CASES = [
+    f"{cfg.parts[-3]}/{cfg.parts[-2]}"
+    for cfg in sorted(ROOT.glob("*/*/net.cfg"))
+    if not re.search(WITHOUT_A_RULE, cfg.parent.name)
+]
 NET = "[net]\nwidth=11\nheight=8\nchannels=4\n"
 CONV = "[convolutional]\nfilters=6\nsize=3\npad=1\nactivation=linear\n"
 
@@ -44,7 +46,8 @@ def written(tmp_path, text):
     return tmp_path / "net.cfg"
 
 
-@pytest.mark.parametrize("case", [case.values[0] for case in cases() if not case.marks])
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.filterwarnings("ignore::numba_darknet.DarknetWarning")
 def test_onnx_runtime_gives_darknets_numbers(case):
     folder = ROOT / case
     model, arrays = (
@@ -52,12 +55,7 @@ def test_onnx_runtime_gives_darknets_numbers(case):
         np.load(folder / "case.npz"),
     )
     layers = [int(key[7:]) for key in arrays if key.startswith("output_")]
-    try:
-        document = to_onnx(model, layers, batch=None)
-    except nd.DarknetError as error:
-        if "cannot be written as ONNX" in str(error) and re.search(WITHOUT_A_RULE, case):
-            pytest.xfail(str(error))
-        raise
+    document = to_onnx(model, layers, batch=None)
     outputs = run(document, arrays["input"].reshape(-1, *model.graph.input))
     for layer, output in zip(layers, outputs, strict=True):
         assert relative_error(output, arrays[f"output_{layer}"]) <= 1e-4, f"layer {layer}"
@@ -70,6 +68,12 @@ def test_onnx_runtime_gives_darknets_numbers(case):
         "[maxpool]\nsize=2\nstride=2\n",
         "[maxpool]\nsize=3\nstride_x=2\nstride_y=3\npadding=3\n",
         "[maxpool]\nsize=2\nstride=1\npadding=3\n",
+        "[maxpool]\nsize=2\nstride=2\nantialiasing=2\n",
+        "[local_avgpool]\nsize=4\nstride=3\n",
+        "[crop]\ncrop_width=4\ncrop_height=5\n",
+        "[reorg]\nextra=3\n",
+        "[reorg]\nflatten=1\n",
+        "[empty]\n",
         "[upsample]\nstride=3\nscale=0.5\n",
         "[upsample]\nstride=-3\nscale=0.5\n",
         CONV + CONV + "stride_x=3\nstride_y=2\n[shortcut]\nfrom=0\n",

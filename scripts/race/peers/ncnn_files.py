@@ -71,7 +71,7 @@ class _Writer:
         match layer:
             case Convolutional(xnor=False, antialiasing=0):
                 return self._convolution(layer, inputs)
-            case Maxpool():
+            case Maxpool(antialiasing=0, maxpool_depth=False):
                 w, after = layer.window, layer.total_padding - layer.window.pad_x
                 pads = f"3={w.pad_x} 13={w.pad_y} 14={after} 15={after} 5=1"
                 settings = f"0=0 1={w.size_x} 2={w.stride_x} 12={w.stride_y} {pads}"
@@ -86,7 +86,7 @@ class _Writer:
                     for blob, x, (first, count) in pieces
                 ]
                 return parts[0] if len(parts) == 1 else self.add("Concat", parts, "0=0")
-            case Shortcut() if len(set(node.inputs)) == 1:
+            case Shortcut() if len(set(node.inputs)) == 1 and not node.params:
                 return self._activated(self.add("Eltwise", inputs, "0=1"), layer.activation)
             case ScaleChannels():
                 return self._activated(self.add("BinaryOp", inputs[::-1], "0=2"), layer.activation)
