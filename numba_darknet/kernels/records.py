@@ -54,9 +54,14 @@ def word_count(kind: type | Constant | Layout) -> int:
     return kind.words if isinstance(kind, Layout) else 0 if isinstance(kind, Constant) else 1
 
 
-@cache
-def _declared(record_class: type) -> tuple[tuple[str, type | None], ...]:
+def _declared(record: Record) -> tuple[tuple[str, type | None], ...]:
     """Each field with its run-time kind, or None for nested records and constants."""
+    record_class: type = type(record)
+    return _declared_by(record_class)
+
+
+@cache
+def _declared_by(record_class: type) -> tuple[tuple[str, type | None], ...]:
     hints = get_type_hints(record_class, include_extras=True)
     return tuple(
         (field.name, hints[field.name] if hints[field.name] in RUN_TIME_KINDS else None)
@@ -66,7 +71,7 @@ def _declared(record_class: type) -> tuple[tuple[str, type | None], ...]:
 
 def layout_of(record: Record) -> Layout:
     described: list[tuple[str, type | Constant | Layout]] = []
-    for name, kind in _declared(type(record)):
+    for name, kind in _declared(record):
         value = getattr(record, name)
         if kind is not None:
             described.append((name, kind))
@@ -77,7 +82,7 @@ def layout_of(record: Record) -> Layout:
 
 
 def _run_time_values(record: Record) -> Iterator[tuple[type, Any]]:
-    for name, kind in _declared(type(record)):
+    for name, kind in _declared(record):
         value = getattr(record, name)
         if kind is not None:
             yield kind, value

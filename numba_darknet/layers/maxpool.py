@@ -1,6 +1,6 @@
 """[maxpool]: the largest value in each window. Positions outside the map never win."""
 
-from dataclasses import dataclass, replace, replace
+from dataclasses import dataclass, replace
 
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Shape

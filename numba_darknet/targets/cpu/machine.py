@@ -75,7 +75,7 @@ def cgroup_quota(root: Path, membership: Path) -> float | None:
     """The tightest quota, in cores, on this process's control group and those above it."""
     groups = [Path(line.split(":", 2)[-1].lstrip("/")) for line in _text(membership).splitlines()]
     quotas = []
-    for group in {above for group in [Path(), *groups] for above in (group, *group.parents)}:
+    for group in {above for own in [Path(), *groups] for above in (own, *own.parents)}:
         version_1 = root / "cpu" / group
         for limit in (
             _text(root / group / "cpu.max"),

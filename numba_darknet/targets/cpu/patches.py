@@ -52,7 +52,7 @@ def transform_patch(
     out: Floats,
     out_step: int,
 ) -> None:
-    """Channels `first` to `end` of the patch under `block`, to `out[point * out_step + channel]`."""
+    """Channels `first` to `end` of `block`'s patch, to `out[point * out_step + channel]`."""
     source = a.source
     top, left = block.y * OUTPUTS - a.window.pad_y, block.x * OUTPUTS - a.window.pad_x
     outside = distance(source.data, a.zeros)

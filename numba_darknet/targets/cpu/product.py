@@ -121,7 +121,7 @@ def multiply(job: Multiplication, item: int, scratch: Floats) -> None:
 
 @device
 def _begin(a: Factors, item: int, table: Words) -> tuple[int, int, int, int]:
-    """Fills `table[tap][pixel]`, and returns the item's first pixel, their count, and its panels."""
+    """Fills `table[tap][pixel]`. Returns the item's first pixel, their count, and its panels."""
     over, panels = a.reach.over, a.panels
     if a.by_filters:
         group, block = divide(item, a.blocks)
