@@ -11,15 +11,25 @@ from numba_darknet.errors import DarknetError, DarknetWarning
 
 if TYPE_CHECKING:
     from numba_darknet.network import load
-    from numba_darknet.results import Detection
+    from numba_darknet.results import Detection, Label
     from numba_darknet.training.run import train
     from numba_darknet.training.trainer import Trainer
     from numba_darknet.validation import evaluate
 
-__all__ = ["DarknetError", "DarknetWarning", "Detection", "Trainer", "evaluate", "load", "train"]
+__all__ = [
+    "DarknetError",
+    "DarknetWarning",
+    "Detection",
+    "Label",
+    "Trainer",
+    "evaluate",
+    "load",
+    "train",
+]
 
 _HOMES = {
     "Detection": "results",
+    "Label": "results",
     "Trainer": "training.trainer",
     "evaluate": "validation",
     "load": "network",

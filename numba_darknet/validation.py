@@ -1,7 +1,8 @@
-"""Scoring a detector on labelled pictures: `nd map`."""
+"""Scoring a network on labelled pictures: `nd map`."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -9,17 +10,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from numba_darknet.background import work_ahead
+from numba_darknet.class_validation import evaluate_classifier
+from numba_darknet.classifier import label_count
 from numba_darknet.device_flags import device_options
 from numba_darknet.errors import DarknetError, Place, raise_all
+from numba_darknet.formats.coco_results import CocoResults
 from numba_darknet.formats.datafile import DataFile, read_data
 from numba_darknet.formats.dataset import Sample, read_dataset
-from numba_darknet.formats.files import StrPath, exists, find_file
+from numba_darknet.formats.files import StrPath, exists, find_file, make_folder
 from numba_darknet.formats.json_report import prepare_json, write_json
 from numba_darknet.formats.labels import label_path, read_labels
 from numba_darknet.formats.lists import scan_list
 from numba_darknet.formats.pictures import read_picture
+from numba_darknet.graph.graph import Graph
+from numba_darknet.model import read_graph
 from numba_darknet.network import Network, load
+from numba_darknet.results import Detection
+from numba_darknet.score_plots import save_plots
+from numba_darknet.scoring.details import FullEvaluation, FullTally
 from numba_darknet.scoring.mean_ap import Evaluation, Tally
+from numba_darknet.scoring.top_k import Accuracy
 
 # Darknet's settings for mAP, which published figures depend on.
 _LOWEST_CONFIDENCE = 0.005
@@ -38,6 +48,9 @@ def evaluate(
     thresh: float = 0.25,
     letterbox: bool | None = None,
     json: StrPath | None = None,
+    plots: StrPath | None = None,
+    coco_results: StrPath | None = None,
+    coco_annotations: StrPath | None = None,
     device: str | None = "auto",
     cpu: bool = False,
     gpu: bool = False,
@@ -45,35 +58,57 @@ def evaluate(
     precision: str = "fp32",
     workspace_mb: int | None = None,
     _on_picture: OnPicture | None = None,
-) -> Evaluation:
+) -> FullEvaluation | Accuracy:
     """Score a detector on the `valid` list of a .data file, by Darknet's rules for mAP.
 
     `iou` is the overlap that makes a detection right. `points` is 0 for the area under the
     precision-recall curve, 11 for VOC 2007 and 101 for COCO. `thresh` is the confidence at
     which precision, recall and the counts are taken; it does not change the mAP.
+    `plots` is a folder for the precision-recall curves and the confusion matrix. `coco_results`
+    is a file for the detections in COCO's form, with the ids of `coco_annotations` if given.
+
+    A classifier gets its top-1 and top-k accuracy instead, and `data` may be a folder.
     """
     _check_settings(iou, points, thresh)
+    if coco_annotations and not coco_results:
+        raise Place("--coco-annotations").error(
+            "it only gives the ids for a file of results.", "Add --coco-results FILE."
+        )
     computing = device_options(device, cpu, gpu, threads, precision, workspace_mb)
+    if (graph := _classifier_graph(cfg)) is not None:
+        if (iou, points, thresh, letterbox) != (0.5, 0, 0.25, None) or plots or coco_results:
+            cause = "this is a classifier, but flags for detectors are given."
+            raise Place(graph.path).error(cause, "Leave out all but --json and the device's flags.")
+        return evaluate_classifier(data, graph, weights, json, computing, _on_picture)
     data_file = read_data(data)
     list_path = _validation_list(data_file)
-    prepare_json(json, data, cfg, weights, list_path, data_file.train, data_file.names)
+    inputs = data, cfg, weights, list_path, data_file.train, data_file.names, coco_annotations
+    prepare_json(json, *inputs)
+    _prepare_coco_results(coco_results, json, inputs)
+    if plots is not None:
+        make_folder(Path(plots), "--plots")
     net = load(Path(cfg), Path(weights), **computing)
     classes = detector_classes(net, cfg)
     names = data_file.class_names(classes, cfg)
     samples = read_dataset(list_path, classes, data_file.path.parent)
     if data_file.valid and data_file.train and exists(data_file.train):
         warn_of_shared_pictures(data_file, (sample.picture for sample in samples))
-    result = score(
-        net,
-        samples,
-        names,
-        iou=iou,
-        points=points,
-        thresh=thresh,
-        letterbox=letterbox,
-        difficult=read_difficult(data_file, classes, len(samples)),
-        on_picture=_on_picture,
-    )
+    difficult = read_difficult(data_file, classes, len(samples))
+    listed = None
+    if coco_results is not None:
+        ids = Path(coco_annotations) if coco_annotations else None
+        listed = CocoResults([sample.picture for sample in samples], names, ids)
+
+    tally = FullTally(names, iou, thresh)
+    for index, found in _detect_all(net, samples, letterbox, _on_picture):
+        tally.add(_rows(found), samples[index].boxes, difficult[index] if difficult else None)
+        if listed:
+            listed.add(index, found)
+    result = tally.full_result(points)
+    if listed and coco_results:
+        listed.save(Path(coco_results))
+    if plots is not None:
+        save_plots(Path(plots), result)
     write_json(asdict(result), json)
     return result
 
@@ -92,6 +127,14 @@ def score(
 ) -> Evaluation:
     """`on_picture` gets the number of pictures done and their total."""
     tally = Tally(names, iou)
+    for index, found in _detect_all(net, samples, letterbox, on_picture):
+        tally.add(_rows(found), samples[index].boxes, difficult[index] if difficult else None)
+    return tally.result(thresh, points)
+
+
+def _detect_all(
+    net: Network, samples: Sequence[Sample], letterbox: bool | None, on_picture: OnPicture | None
+) -> Iterator[tuple[int, list[Detection]]]:
     faults: list[DarknetError] = []
     channels = net._graph.input.c
     pictures = work_ahead(lambda sample: read_picture(sample.picture, channels), samples)
@@ -101,20 +144,21 @@ def score(
         except DarknetError as error:
             faults.append(error)
         if not faults:  # past a fault there is no score, only more faults to find
-            found = net.detect(pixels, _LOWEST_CONFIDENCE, _NMS, letterbox)
-            rows = np.array([(one.class_id, one.confidence, *one.box) for one in found])
-            tally.add(rows, samples[index].boxes, difficult[index] if difficult else None)
+            yield index, net.detect(pixels, _LOWEST_CONFIDENCE, _NMS, letterbox)
         if on_picture:
             on_picture(index + 1, len(samples))
     raise_all(faults)
-    return tally.result(thresh, points)
+
+
+def _rows(found: list[Detection]) -> NDArray[np.float64]:
+    return np.array([(one.class_id, one.confidence, *one.box) for one in found])
 
 
 def detector_classes(net: Network, cfg: StrPath) -> int:
     if not net._graph.classes:
         raise Place(Path(cfg)).error(
             "this network has no detection head, such as [yolo] or [region].",
-            "Give a detector's cfg. For a classifier, call classify() from Python.",
+            "Give a detector's cfg. For a classifier's labels, use nd classify.",
         )
     return net._graph.classes
 
@@ -136,6 +180,13 @@ def read_difficult(data: DataFile, classes: int, count: int) -> list[NDArray[np.
     return [read_labels(find_file(path, place, *folders), classes) for path in paths]
 
 
+def _classifier_graph(cfg: StrPath) -> Graph | None:
+    """Quietly, since loading the network gives its warnings again."""
+    with warnings.catch_warnings(action="ignore"):
+        graph = read_graph(cfg)
+    return graph if label_count(graph) else None
+
+
 def _check_settings(iou: float, points: int, thresh: float) -> None:
     for flag, value in (("--iou", iou), ("--thresh", thresh)):
         if not 0 <= value <= 1:
@@ -145,6 +196,14 @@ def _check_settings(iou: float, points: int, thresh: float) -> None:
             "not a usable number of recall points.",
             "Use 0 (the area under the curve), 11 (VOC 2007) or 101 (COCO).",
         )
+
+
+def _prepare_coco_results(
+    target: StrPath | None, json: StrPath | None, inputs: Sequence[StrPath | None]
+) -> None:
+    if target is not None and (target == "-" or (json and Path(json) == Path(target))):
+        raise Place(f"--coco-results {target}").error("it needs a file of its own.", "Name one.")
+    prepare_json(target, *inputs, flag="--coco-results")
 
 
 def _validation_list(data: DataFile) -> Path:

@@ -9,11 +9,18 @@ from typing import Annotated
 
 import typer
 
+from numba_darknet.cli.anchors import anchors
+from numba_darknet.cli.check import check
+from numba_darknet.cli.classify import classify
 from numba_darknet.cli.darknet_spelling import refuse_darknet_spelling
 from numba_darknet.cli.demo import demo
 from numba_darknet.cli.detect import detect
+from numba_darknet.cli.info import info
 from numba_darknet.cli.map import mean_average_precision
+from numba_darknet.cli.new import new
 from numba_darknet.cli.output import show_error, show_warning
+from numba_darknet.cli.partial import partial
+from numba_darknet.cli.rnn import rnn
 from numba_darknet.cli.train import train
 from numba_darknet.errors import DarknetError, DarknetWarning
 
@@ -27,8 +34,15 @@ app = typer.Typer(
 )
 app.command("demo")(demo)
 app.command("detect")(detect)
+app.command("classify")(classify)
+app.command("new")(new)
+app.command("check")(check)
+app.command("anchors")(anchors)
 app.command("train")(train)
 app.command("map")(mean_average_precision)
+app.command("info")(info)
+app.command("partial")(partial)
+app.add_typer(rnn, name="rnn")
 
 
 def _show_version(asked: bool) -> None:

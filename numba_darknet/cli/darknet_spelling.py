@@ -5,9 +5,16 @@ from collections.abc import Sequence
 from numba_darknet.errors import Place
 
 _COMMANDS = {
-    "train": "nd train DATA CFG [WEIGHTS]",
-    "test": "nd detect CFG WEIGHTS PICTURE... --names FILE",
-    "map": "nd map DATA CFG WEIGHTS",
+    "detector": {
+        "train": "nd train DATA CFG [WEIGHTS]",
+        "test": "nd detect CFG WEIGHTS PICTURE... --names FILE",
+        "map": "nd map DATA CFG WEIGHTS",
+    },
+    "classifier": {
+        "train": "nd train DATA CFG [WEIGHTS]",
+        "predict": "nd classify CFG WEIGHTS PICTURE... --names FILE",
+        "valid": "nd map DATA CFG WEIGHTS",
+    },
 }
 _RENAMED = {
     "-thresh": "--thresh",
@@ -21,6 +28,12 @@ _RENAMED = {
     "-gpus": "--gpus",
     "-i": "--device cuda:N",
     "-nogpu": "--cpu",
+    "-topk": "--map",
+    "-file": "--file",
+    "-len": "--length",
+    "-temp": "--temperature",
+    "-seed": "--prompt TEXT",
+    "-srand": "--seed",
 }
 _NEEDLESS = {
     "-dont_show": "no window is ever opened",
@@ -29,10 +42,10 @@ _NEEDLESS = {
 
 
 def refuse_darknet_spelling(arguments: Sequence[str]) -> None:
-    if arguments and arguments[0] == "detector":
-        known = _COMMANDS.get(arguments[1]) if len(arguments) > 1 else None
-        raise Place("detector").error(
-            "this is Darknet's spelling.", f"Write: {known or ', or '.join(_COMMANDS.values())}"
+    if arguments and (commands := _COMMANDS.get(arguments[0])):
+        known = commands.get(arguments[1]) if len(arguments) > 1 else None
+        raise Place(arguments[0]).error(
+            "this is Darknet's spelling.", f"Write: {known or ', or '.join(commands.values())}"
         )
     fixes = {}
     for argument in arguments:

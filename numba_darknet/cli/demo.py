@@ -39,6 +39,7 @@ def demo(
     from numba_darknet.demo.shapes import write_dataset
     from numba_darknet.demo.stock import stock_cfg
     from numba_darknet.network import load
+    from numba_darknet.scoring.mean_ap import Evaluation
     from numba_darknet.training.folder import RunFolder
     from numba_darknet.training.run import train
     from numba_darknet.validation import evaluate
@@ -65,7 +66,9 @@ def demo(
     DetectionJob(net, drawn, console).run(shapes.unseen[:_DRAWN_PICTURES])
 
     _announce(console, 4, f"Scoring it on all {_VALID_PICTURES} unseen pictures")
-    show_evaluation(evaluate(shapes.data, cfg, result.weights, json=json, **computing), console)
+    scores = evaluate(shapes.data, cfg, result.weights, json=json, **computing)
+    assert isinstance(scores, Evaluation)
+    show_evaluation(scores, console)
 
     command = ["nd", "detect", cfg, result.weights, shapes.unseen[-1], "--names", shapes.names]
     console.print(printable(f"\nPictures with boxes: {drawn}\nTraining chart: {run.chart}"))

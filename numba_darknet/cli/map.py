@@ -1,15 +1,17 @@
 """`nd map`: a detector's mean average precision."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
 
 from numba_darknet.cli import options
+from numba_darknet.cli.classify import show_accuracy
 from numba_darknet.cli.output import plain_table, printable, progress_bar, results_console
 
 if TYPE_CHECKING:
-    from numba_darknet.scoring.mean_ap import Evaluation
+    from numba_darknet.scoring.details import FullEvaluation
 
 
 def mean_average_precision(
@@ -33,6 +35,22 @@ def mean_average_precision(
     ] = 0.25,
     letterbox: options.Letterbox = None,
     json: options.Json = None,
+    plots: Annotated[
+        Path | None,
+        typer.Option(
+            "--plots", metavar="DIR", help="Draw precision-recall curves and a confusion matrix."
+        ),
+    ] = None,
+    coco_results: Annotated[
+        Path | None,
+        typer.Option("--coco-results", metavar="FILE", help="Write the detections as COCO's JSON."),
+    ] = None,
+    coco_annotations: Annotated[
+        Path | None,
+        typer.Option(
+            "--coco-annotations", metavar="FILE", help="A COCO file whose ids those results use."
+        ),
+    ] = None,
     device: options.Device = None,
     cpu: options.Cpu = False,
     gpu: options.Gpu = False,
@@ -40,7 +58,8 @@ def mean_average_precision(
     precision: options.Precision = "fp32",
     workspace_mb: options.WorkspaceMb = None,
 ) -> None:
-    """Score a detector on the validation pictures of a .data file."""
+    """Score a detector or a classifier on the validation pictures of a .data file."""
+    from numba_darknet.scoring.top_k import Accuracy
     from numba_darknet.validation import evaluate
 
     computing = options.device_options(device, cpu, gpu, threads, precision, workspace_mb)
@@ -61,19 +80,26 @@ def mean_average_precision(
             thresh=thresh,
             letterbox=letterbox,
             json=json,
+            plots=plots,
+            coco_results=coco_results,
+            coco_annotations=coco_annotations,
             _on_picture=advance,
             **computing,
         )
     finally:
         bar.stop()
-    show_evaluation(result, results_console(json))
+    if isinstance(result, Accuracy):
+        show_accuracy(result, results_console(json))
+    else:
+        show_evaluation(result, results_console(json))
 
 
-def show_evaluation(result: "Evaluation", console: Console) -> None:
-    table = plain_table("class", "name", "AP", "truths", "TP", "FP")
+def show_evaluation(result: "FullEvaluation", console: Console) -> None:
+    table = plain_table("class", "name", "AP", "AP@0.5:0.95", "truths", "TP", "FP")
     for row in result.classes:
         counts = map(str, (row.truths, row.tp, row.fp))
-        table.add_row(str(row.class_id), printable(row.name), f"{row.ap:.2%}", *counts)
+        strict = "-" if row.ap_50_95 is None else f"{row.ap_50_95:.2%}"
+        table.add_row(str(row.class_id), printable(row.name), f"{row.ap:.2%}", strict, *counts)
     console.print(table)
     if absent := sum(not row.truths for row in result.classes):
         console.print(f"Classes without a labelled box count as 0; there are {absent}.")
@@ -82,6 +108,7 @@ def show_evaluation(result: "Evaluation", console: Console) -> None:
         f"recall {result.recall:.2f}, F1 {result.f1:.2f}, average IoU {result.average_iou:.2f} "
         f"(TP {result.tp}, FP {result.fp}, FN {result.fn})"
     )
+    console.print(f"AP@0.5:0.95 = {result.map_50_95:.2%}, by COCO's rules")
     console.print(
         f"mAP@{result.iou:g} = {result.map:.2%} on {result.images} pictures", style="bold"
     )

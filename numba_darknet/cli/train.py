@@ -1,4 +1,4 @@
-"""`nd train`: a detector from labelled pictures."""
+"""`nd train`: a detector or a classifier from labelled pictures."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +9,7 @@ from numba_darknet.cli import options
 from numba_darknet.cli.output import printable, show_error, stdout
 
 
-def _cfg_option(flag: str, metavar: str, help: str) -> Any:
+def cfg_option(flag: str, metavar: str, help: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Instead of the cfg's")
 
 
@@ -39,31 +39,31 @@ def train(
         bool, typer.Option("--skip-unreadable", help="Leave out damaged pictures, with a warning.")
     ] = False,
     max_batches: Annotated[
-        int | None, _cfg_option("--max-batches", "N", "The iteration at which training ends.")
+        int | None, cfg_option("--max-batches", "N", "The iteration at which training ends.")
     ] = None,
     learning_rate: Annotated[
-        float | None, _cfg_option("--learning-rate", "R", "The rate that the policy starts from.")
+        float | None, cfg_option("--learning-rate", "R", "The rate that the policy starts from.")
     ] = None,
     policy: Annotated[
         str | None,
-        _cfg_option("--policy", "P", "constant, step, steps, exp, poly, sigmoid, random or sgdr."),
+        cfg_option("--policy", "P", "constant, step, steps, exp, poly, sigmoid, random or sgdr."),
     ] = None,
     burn_in: Annotated[
-        int | None, _cfg_option("--burn-in", "N", "Iterations over which the rate rises from 0.")
+        int | None, cfg_option("--burn-in", "N", "Iterations over which the rate rises from 0.")
     ] = None,
     power: Annotated[
-        float | None, _cfg_option("--power", "P", "The exponent of burn-in, poly and random.")
+        float | None, cfg_option("--power", "P", "The exponent of burn-in, poly and random.")
     ] = None,
     max_boxes: Annotated[
-        int | None, _cfg_option("--max-boxes", "N", "Every head's max: the boxes per picture.")
+        int | None, cfg_option("--max-boxes", "N", "Every head's max: the boxes per picture.")
     ] = None,
-    batch: Annotated[int | None, _cfg_option("--batch", "N", "Pictures per iteration.")] = None,
+    batch: Annotated[int | None, cfg_option("--batch", "N", "Pictures per iteration.")] = None,
     subdivisions: Annotated[
-        int | None, _cfg_option("--subdivisions", "N", "Parts of a batch; more need less memory.")
+        int | None, cfg_option("--subdivisions", "N", "Parts of a batch; more need less memory.")
     ] = None,
     assignments: Annotated[
         list[str] | None,
-        _cfg_option("--set", "KEY=VALUE", "Any key: hue=0, yolo.jitter=.1, 12.stopbackward=1."),
+        cfg_option("--set", "KEY=VALUE", "Any key: hue=0, yolo.jitter=.1, 12.stopbackward=1."),
     ] = None,
     device: options.Device = None,
     cpu: options.Cpu = False,
@@ -72,7 +72,7 @@ def train(
     precision: options.Precision = "fp32",
     workspace_mb: options.WorkspaceMb = None,
 ) -> None:
-    """Train a detector on the pictures of a .data file."""
+    """Train a detector or a classifier on the pictures of a .data file."""
     from numba_darknet.cli.train_display import TrainingDisplay
     from numba_darknet.training import run
     from numba_darknet.training.loop import Diverged

@@ -65,10 +65,11 @@ class TrainingDisplay(Observer):
 
         logged = self._bar.disable or not self._log.is_terminal
         if logged and record.iteration % self._log_every == 0:
+            counted = "images" if self._unit == "pictures" else self._unit  # Darknet's word
             self._log.print(
                 f" {record.iteration}: {record.loss:f}, {record.average_loss:f} avg loss, "
                 f"{record.learning_rate:f} rate, {record.seconds:f} seconds, "
-                f"{record.iteration * self._batch} images, {left / 3600:f} hours left"
+                f"{record.iteration * self._batch} {counted}, {left / 3600:f} hours left"
             )
         if record.score is not None:
             title = (

@@ -106,7 +106,7 @@ class Augmenter:
         edges = crop.move(source.boxes)
 
         hue = rng.uniform(-options.hue, options.hue)
-        colour = hue, _factor(rng, options.saturation), _factor(rng, options.exposure)
+        colour = hue, random_factor(rng, options.saturation), random_factor(rng, options.exposure)
         if colour != (0, 1, 1):
             filters.change_colour(out, *colour)
         if options.blur:
@@ -161,7 +161,7 @@ class Augmenter:
         return np.asarray(boxes[large_enough], np.float32)
 
 
-def _factor(rng: random.Random, largest: float) -> float:
+def random_factor(rng: random.Random, largest: float) -> float:
     """From 1 to `largest`, or half of the time the inverse."""
     factor = rng.uniform(1, largest)
     return 1 / factor if rng.random() < 0.5 and factor else factor

@@ -1,4 +1,4 @@
-"""Bilinear resampling, and Darknet's two ways to fit a picture to a network's input."""
+"""Bilinear resampling, and Darknet's ways to fit a picture to a network's input."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,18 @@ def fit(picture: NDArray[np.uint8], out: NDArray[np.float32], letterbox: bool) -
         _corner_to_corner(width, out.shape[2]),
         _corner_to_corner(height, out.shape[1]),
     )
+
+
+def fit_centre(picture: NDArray[np.uint8], out: NDArray[np.float32]) -> None:
+    """For classifiers: scale the shorter side to the width of `out`, and cut out the middle."""
+    height, width, _ = picture.shape
+
+    def positions(source: int, count: int) -> NDArray[np.float64]:
+        scaled = source * out.shape[2] // min(height, width)
+        first = int((scaled - count) / 2)
+        return (first + np.arange(count, dtype=np.float64)) * ((source - 1) / max(scaled - 1, 1))
+
+    resample(picture, out, positions(width, out.shape[2]), positions(height, out.shape[1]))
 
 
 def undo_letterbox(

@@ -23,16 +23,16 @@ class DataFile:
 
     path: Path
     entries: dict[str, Entry]
-    classes: int | None
-    train: Path | None
-    valid: Path | None
-    names: Path | None
-    labels: Path | None
-    difficult: Path | None
-    backup: Path | None
-    saveweights: int | None
-    savelast: int | None
-    top: int | None
+    classes: int | None = None
+    train: Path | None = None
+    valid: Path | None = None
+    names: Path | None = None
+    labels: Path | None = None
+    difficult: Path | None = None
+    backup: Path | None = None
+    saveweights: int | None = None
+    savelast: int | None = None
+    top: int | None = None
 
     def place(self, key: str) -> Place:
         return self.entries[key].place if key in self.entries else Place(self.path)

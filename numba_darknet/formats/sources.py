@@ -24,7 +24,7 @@ def find_pictures(sources: Iterable[StrPath]) -> list[Path]:
             pictures += _matching(str(source)) if wild else [path]
         elif path.is_dir():
             pictures += _in_folder(path)
-        elif path.suffix.lower() in _LIST_SUFFIXES and not _is_picture(path):
+        elif path.suffix.lower() in _LIST_SUFFIXES and not is_picture(path):
             pictures += scan_list(path)[0]
         else:
             pictures.append(path)
@@ -33,7 +33,7 @@ def find_pictures(sources: Iterable[StrPath]) -> list[Path]:
 
 def _matching(pattern: str) -> list[Path]:
     matches = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
-    pictures = [path for path in matches if _is_picture(path)]
+    pictures = [path for path in matches if is_picture(path)]
     if not pictures:
         raise Place(pattern).error(
             "no picture matches this pattern.", f"Check it; the current folder is {Path.cwd()}."
@@ -49,7 +49,7 @@ def _in_folder(folder: Path) -> list[Path]:
         raise Place(folder).error(
             f"cannot be read: {error.strerror}.", "Check its permissions."
         ) from None
-    pictures = [path for path in files if _is_picture(path)]
+    pictures = [path for path in files if is_picture(path)]
     if not pictures:
         raise Place(folder).error(
             "this folder holds no pictures.", f"To search its subfolders, give '{folder}/**'."
@@ -57,7 +57,7 @@ def _in_folder(folder: Path) -> list[Path]:
     return pictures
 
 
-def _is_picture(path: Path) -> bool:
+def is_picture(path: Path) -> bool:
     """By its name, so that a broken picture is reported; else by its first bytes."""
     try:
         if PICTURE_SUFFIX.fullmatch(path.suffix):

@@ -17,6 +17,7 @@ from numba_darknet.formats.files import StrPath, atomic_write, open_input
 from numba_darknet.formats.sniff import HEAD_BYTES, refuse_other_kinds
 
 HEADER_BYTES = 20
+VERSION = struct.pack("<iii", 0, 2, 5)
 _OLD_HEADER_BYTES = 16  # with a 32-bit `seen`
 _WHAT = "a Darknet .weights file"
 
@@ -28,10 +29,11 @@ class LayerArrays:
     index: int
     title: str
     arrays: list[NDArray[np.float32]]
+    unread_bytes: int = 0  # in place of arrays, to check a file's size alone
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in self.arrays)
+        return self.unread_bytes + sum(array.nbytes for array in self.arrays)
 
 
 @dataclass(frozen=True)
@@ -47,39 +49,40 @@ def read_weights(
     *,
     allow_backbone: bool,
     backbone_end: int | None = None,
+    cfg: StrPath = "CFG",
 ) -> WeightsInfo:
     """Fill `layers` from a file, which with `allow_backbone` may end after any of them.
 
     `backbone_end` is the index of the first layer whose size depends on the number of classes.
-    It serves only to show, in an error, where to cut the file.
+    It and `cfg` serve only to show, in an error, where to cut the file.
     """
     path = Path(path)
     ends = list(accumulate(layer.nbytes for layer in layers)) or [0]
     with open_input(path, _WHAT) as (file, size):
         head = file.read(HEAD_BYTES)
-        headers, transposed = _header_sizes(head, Place(path))
+        headers, transposed = header_sizes(head, Place(path))
         allowed = ends if allow_backbone else ends[-1:]
         header = next((header for header in headers if size - header in allowed), None)
         if header is None:
             if allow_backbone:
-                raise _unfit_for_training(path, size, headers[0], layers, backbone_end)
+                raise _unfit_for_training(path, size, headers[0], layers, backbone_end, cfg)
             raise _unfit_for_inference(path, size, headers[0], ends)
         limits.WEIGHTS_BYTES.check(size, Place(path))
         count = sum(end <= size - header for end in ends[: len(layers)])
         file.seek(header)
         for layer in layers[:count]:
-            _read_layer(file, layer, Place(path))
+            read_layer(file, layer, Place(path))
     return WeightsInfo(int.from_bytes(head[12:header], "little"), transposed, count)
 
 
 def write_weights(path: StrPath, seen: int, arrays: Iterable[NDArray[np.float32]]) -> None:
     with atomic_write(path) as file:
-        file.write(struct.pack("<iiiQ", 0, 2, 5, seen))
+        file.write(VERSION + struct.pack("<Q", seen))
         for array in arrays:
             file.write(np.ascontiguousarray(array, dtype="<f4").reshape(-1).data)
 
 
-def _header_sizes(head: bytes, place: Place) -> tuple[tuple[int, ...], bool]:
+def header_sizes(head: bytes, place: Place) -> tuple[tuple[int, ...], bool]:
     """The sizes that the header may have, the likelier first, and whether it is of 2015."""
     refuse_other_kinds(head, place, _WHAT)
     again = "Download or copy it again."
@@ -99,7 +102,7 @@ def _header_sizes(head: bytes, place: Place) -> tuple[tuple[int, ...], bool]:
     return (HEADER_BYTES if major * 10 + minor >= 2 else _OLD_HEADER_BYTES,), False
 
 
-def _read_layer(file: BinaryIO, layer: LayerArrays, place: Place) -> None:
+def read_layer(file: BinaryIO, layer: LayerArrays, place: Place) -> None:
     for array in layer.arrays:
         if array.size and file.readinto(array.data.cast("B")) != array.nbytes:  # type: ignore[attr-defined]
             raise place.error("the file shrank while it was being read.", "Try again.")
@@ -126,7 +129,12 @@ def _unfit_for_inference(path: Path, size: int, header: int, ends: list[int]) ->
 
 
 def _unfit_for_training(
-    path: Path, size: int, header: int, layers: Sequence[LayerArrays], backbone_end: int | None
+    path: Path,
+    size: int,
+    header: int,
+    layers: Sequence[LayerArrays],
+    backbone_end: int | None,
+    cfg: StrPath,
 ) -> DarknetError:
     starts = list(accumulate((layer.nbytes for layer in layers), initial=header))
     cause = f"the cfg needs {starts[-1]} bytes, but the file has {size}"
@@ -135,16 +143,13 @@ def _unfit_for_training(
             cause += f" and ends inside layer {layer.index}, {layer.title}"
     # Offer the longest backbone that the file holds and that the classes do not shape.
     cuts = [
-        (layer.index, start)
+        layer.index
         for layer, start in zip(layers[1:], starts[1:], strict=False)
         if start <= size and (backbone_end is None or layer.index <= backbone_end)
     ]
     fix = "The download was cut short, or it was trained with other classes, channels or layers."
     if cuts:
-        index, length = cuts[-1]
-        source, backbone = shlex.quote(str(path)), shlex.quote(f"{path.stem}.conv.{index}")
-        fix += (
-            f" If only the classes differ, keep just the backbone and train from it with --clear:\n"
-            f"  head -c {length} {source} > {backbone}"
-        )
+        words = "nd", "partial", cfg, path, f"{path.stem}.conv.{cuts[-1]}", cuts[-1]
+        fix += " If only the classes differ, keep just the backbone and train from it:\n"
+        fix += f"  {shlex.join(map(str, words))}"
     return Place(path).error(f"{cause}.", fix)

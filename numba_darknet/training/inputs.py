@@ -69,7 +69,7 @@ def read_inputs(
 def training_faults(graph: Graph) -> list[DarknetError]:
     """What keeps a detector's cfg from being trained."""
     warn_of_doubtful_keys(graph)
-    return [*cfg_faults(graph), *_memory_faults(graph)]
+    return [*cfg_faults(graph), *memory_faults(graph)]
 
 
 def collect_inputs(
@@ -104,12 +104,11 @@ def collect_inputs(
             with collecting(faults):
                 difficult = read_difficult(data, needs.classes, len(valid))
 
-    budget = min(free_memory() * _CACHE_SHARE, _MOST_CACHE_BYTES) if keep_pictures else 0
-    pictures = PictureCache(needs.channels, int(budget))
+    pictures = PictureCache(needs.channels, cache_budget() if keep_pictures else 0)
     paths = list(dict.fromkeys(sample.picture for sample in [*train, *valid]))
-    unreadable = _decode_all(paths, pictures, threads, observer)
+    unreadable = decode_all(paths, pictures, threads, observer)
     if not skip_unreadable:
-        faults += _with_way_round(unreadable)
+        faults += with_way_round(unreadable)
     elif unreadable and not faults:
         if difficult:
             pairs = zip(valid, difficult, strict=True)
@@ -117,12 +116,20 @@ def collect_inputs(
         with collecting(faults):
             train = _without(train, unreadable)
             valid = _without(valid, unreadable)
-        first = str(next(iter(unreadable.values()))).splitlines()[0]
-        warn(f"{len(unreadable)} of {len(paths)} pictures are skipped. The first is {first}")
+        warn_of_skipped(unreadable, len(paths))
     return Inputs(names, train, valid, difficult, pictures)
 
 
-def _memory_faults(graph: Graph) -> list[DarknetError]:
+def cache_budget() -> int:
+    return int(min(free_memory() * _CACHE_SHARE, _MOST_CACHE_BYTES))
+
+
+def warn_of_skipped(unreadable: dict[Path, DarknetError], total: int) -> None:
+    first = str(next(iter(unreadable.values()))).splitlines()[0]
+    warn(f"{len(unreadable)} of {total} pictures are skipped. The first is {first}")
+
+
+def memory_faults(graph: Graph) -> list[DarknetError]:
     """The loader holds two whole batches, however they are subdivided."""
     needed, free = 2 * 4 * graph.net.rows_per_update * math.prod(graph.input), free_memory()
     if needed <= free:
@@ -140,7 +147,7 @@ def _warn_of_validation_list(data: DataFile) -> None:
             warn_of_shared_pictures(data, scan_list(data.require("valid"), data.path.parent)[0])
 
 
-def _decode_all(
+def decode_all(
     paths: list[Path], pictures: PictureCache, threads: int, observer: Observer
 ) -> dict[Path, DarknetError]:
     """Only decoding shows that a picture is whole. It fills the cache on the way."""
@@ -154,7 +161,7 @@ def _decode_all(
     return unreadable
 
 
-def _with_way_round(unreadable: dict[Path, DarknetError]) -> list[DarknetError]:
+def with_way_round(unreadable: dict[Path, DarknetError]) -> list[DarknetError]:
     errors = list(unreadable.values())
     if errors:
         errors[0] = DarknetError(f"{errors[0]} --skip-unreadable trains without such pictures.")

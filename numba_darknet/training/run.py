@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from numba_darknet.classifier import require_classifier
 from numba_darknet.device_flags import device_options
 from numba_darknet.errors import Place
 from numba_darknet.formats.files import StrPath
@@ -13,12 +14,13 @@ from numba_darknet.targets.base import Target
 from numba_darknet.targets.choice import open_target
 from numba_darknet.targets.cpu.machine import usable_cores
 from numba_darknet.training.check import checked_graph
+from numba_darknet.training.classifier_task import ClassifierTask
 from numba_darknet.training.detector_task import DetectorTask
 from numba_darknet.training.folder import RunFolder
-from numba_darknet.training.history import MAP, History
+from numba_darknet.training.history import MAP, TOP1, History
 from numba_darknet.training.loop import Loop
 from numba_darknet.training.observer import Observer
-from numba_darknet.training.settings import Assignments, parse_assignments, require_detector
+from numba_darknet.training.settings import Assignments, parse_assignments
 from numba_darknet.training.task import Request, Task, TaskMaker
 from numba_darknet.training.trainer import Trainer
 
@@ -31,6 +33,7 @@ class TrainingResult:
     iterations: int  # the number of the last iteration
     loss: float  # of the last iteration
     map: float | None  # the final weights' mAP@0.5, if the run validated
+    top1: float | None = None  # in its place, for a classifier
 
 
 def train(
@@ -88,6 +91,8 @@ def train(
     request = Request(seed, map, skip_unreadable, cores, observer)
     graph = checked_graph(Path(data), Path(cfg), start, changes, request)
     if max_boxes is not None:
+        if not graph.heads:
+            raise Place("--max-boxes").error(f"{cfg} is no detector.", "Leave it out.")
         changes |= {f"{head.index}.max": max_boxes for head in graph.heads}
         graph = read_graph(cfg, changes)
     task = (_make_task or _task_of)(Path(data), graph, request)
@@ -100,6 +105,7 @@ def train(
     _refuse_finished(graph, start, trainer.iteration)
     validate = _validator(task, target, folder) if map else None
     history = History(folder.metrics, folder.open(start, trainer.iteration), task.metric)
+    task.save_beside_weights(folder.path)
 
     calendar = task.calendar
     with task.batches(trainer) as batches:
@@ -107,12 +113,16 @@ def train(
         Loop(trainer, batches, calendar, folder, history, observer, validate).run()
     last = history.records[-1]
     scores = {task.metric: last.score}
-    return TrainingResult(folder.checkpoint("final"), last.iteration, last.loss, scores.get(MAP))
+    return TrainingResult(
+        folder.checkpoint("final"), last.iteration, last.loss, scores.get(MAP), scores.get(TOP1)
+    )
 
 
 def _task_of(data: Path, graph: Graph, request: Request) -> Task:
-    require_detector(graph)
-    return DetectorTask(data, graph, request)
+    if graph.heads:
+        return DetectorTask(data, graph, request)
+    require_classifier(graph)
+    return ClassifierTask(data, graph, request)
 
 
 def _refuse_finished(graph: Graph, weights: Path | None, iteration: int) -> None:

@@ -47,25 +47,29 @@ def require_detector(graph: Graph) -> None:
     if not graph.heads:
         raise Place(graph.path).error(
             "this network has no detection head, such as [yolo] or [region].",
-            "Give a detector's cfg. Other networks train from Python, with Trainer.step().",
+            "Give a detector's cfg. nd train checks a classifier's input before it starts.",
         )
+
+
+def run_faults(graph: Graph) -> list[DarknetError]:
+    """Those that any kind of network can have."""
+    net, faults = graph.net, []
+    if not net.max_batches:
+        fix = "Set it, or give --max-batches N."
+        faults.append(net.error("max_batches", "max_batches is 0 or not set.", fix))
+    if net.ema_alpha:
+        cause = "ema_alpha (a moving average of the weights) is not supported."
+        faults.append(net.error("ema_alpha", cause, "Train without it: --set ema_alpha=0"))
+    return faults
 
 
 def cfg_faults(graph: Graph) -> list[DarknetError]:
     net, head = graph.net, graph.heads[-1]
-    faults = []
+    faults = run_faults(graph)
 
     def refuse(key: str, cause: str, fix: str) -> None:
         faults.append(net.error(key, cause, fix))
 
-    if not net.max_batches:
-        refuse("max_batches", "max_batches is 0 or not set.", "Set it, or give --max-batches N.")
-    if net.ema_alpha:
-        refuse(
-            "ema_alpha",
-            "ema_alpha (a moving average of the weights) is not supported.",
-            "Train without it: --set ema_alpha=0",
-        )
     if net.mixup > 1:
         refuse("mixup", f"mixup={net.mixup} is not 0 or 1.", "For mosaics, set mosaic=1.")
     if net.mosaic and net.letter_box:
@@ -76,7 +80,7 @@ def cfg_faults(graph: Graph) -> list[DarknetError]:
         )
     if net.time_steps > 1:
         refuse("time_steps", "time_steps is not supported for detectors.", "Remove the line.")
-    if head.random:
+    if head.size_range:
         faults.append(
             head.error(
                 "random",
@@ -87,9 +91,9 @@ def cfg_faults(graph: Graph) -> list[DarknetError]:
     return faults
 
 
-def warn_of_doubtful_keys(graph: Graph) -> None:
+def warn_of_doubtful_schedule(graph: Graph) -> None:
     net = graph.net
-    if net.batch == 1:
+    if net.batch == 1 and not net.flat:
         net.place("batch").warn(
             "batch=1 is a setting for detection; the batch really used is 1 picture, "
             "which trains badly. Try --batch 64 --subdivisions 16."
@@ -102,6 +106,11 @@ def warn_of_doubtful_keys(graph: Graph) -> None:
     if net.policy == "steps" and max(net.steps) > net.max_batches > 0:
         late = ",".join(str(step) for step in net.steps if step > net.max_batches)
         net.place("steps").warn(f"steps {late} lie beyond {end}, and are never reached.")
+
+
+def warn_of_doubtful_keys(graph: Graph) -> None:
+    warn_of_doubtful_schedule(graph)
+    net = graph.net
     classifiers_only = {
         "angle": net.angle,
         "aspect": net.aspect != 1,

@@ -47,6 +47,9 @@ class Task(ABC):
     def score(self, net: Network) -> float:
         """The `metric` on the validation data."""
 
+    def save_beside_weights(self, folder: Path) -> None:  # noqa: B027 (most have nothing)
+        """Whatever else is needed to use the weights."""
+
     def network(self, target: Target, weights: Path | None) -> Network:
         """The one to score. It is not made by `load`, which would lose the overrides."""
         model = Model(self.graph, weights, training=False)

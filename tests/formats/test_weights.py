@@ -64,7 +64,7 @@ def test_a_wrong_size_is_refused_before_anything_is_read(write, layers, allow_ba
 
 
 def test_other_classes_show_where_to_cut_the_backbone(write, layers):
-    with pytest.raises(DarknetError, match=r"head -c 52 .*a\.weights > a\.conv\.2"):
+    with pytest.raises(DarknetError, match=r"nd partial CFG .*a\.weights a\.conv\.2 2"):
         read_weights(
             write("a.weights", HEADER + BODY * 2), layers, allow_backbone=True, backbone_end=2
         )

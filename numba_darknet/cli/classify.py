@@ -1,0 +1,115 @@
+"""`nd classify`: the likeliest classes of pictures."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+
+from numba_darknet.background import work_ahead
+from numba_darknet.cli import options
+from numba_darknet.cli.output import (
+    plain_table,
+    prepare_json,
+    printable,
+    progress_bar,
+    results_console,
+    show_error,
+    write_json,
+)
+from numba_darknet.errors import DarknetError, raise_all
+from numba_darknet.formats.files import exists, missing_file
+from numba_darknet.formats.sources import find_pictures
+from numba_darknet.results import Label
+
+if TYPE_CHECKING:
+    from numba_darknet.scoring.top_k import Accuracy
+
+_MOST_TABLES = 10  # more pictures than this get a line each
+
+
+def classify(
+    cfg: options.CfgArgument,
+    weights: options.WeightsArgument,
+    sources: Annotated[
+        list[str],
+        typer.Argument(metavar="SOURCE", help="Pictures, folders, wildcards or .txt lists."),
+    ],
+    names: Annotated[
+        Path | None,
+        typer.Option("--names", metavar="FILE", help="A class per line. Default: class numbers."),
+    ] = None,
+    top: Annotated[
+        int, typer.Option("--top", min=1, metavar="K", help="How many classes for each picture.")
+    ] = 5,
+    json: options.Json = None,
+    device: options.Device = None,
+    cpu: options.Cpu = False,
+    gpu: options.Gpu = False,
+    threads: options.Threads = None,
+    precision: options.Precision = "fp32",
+    workspace_mb: options.WorkspaceMb = None,
+) -> None:
+    """Label whole pictures with a classifier."""
+    from numba_darknet.classifier import require_classifier
+    from numba_darknet.formats.pictures import read_picture
+    from numba_darknet.model import read_graph
+    from numba_darknet.network import load
+
+    computing = options.device_options(device, cpu, gpu, threads, precision, workspace_mb)
+    pictures = find_pictures(sources)
+    if not any(map(exists, pictures)):
+        raise_all([missing_file(picture, "a picture") for picture in pictures])
+    prepare_json(json, cfg, weights, names, *sources, *pictures)
+    graph = read_graph(cfg)
+    require_classifier(graph)
+    net = load(cfg, weights, names=names, **computing)
+
+    console, many = results_console(json), len(pictures) > _MOST_TABLES
+    reads = work_ahead(lambda picture: read_picture(picture, graph.input.c), pictures)
+    frames = []
+    try:
+        with progress_bar(many) as bar:
+            numbered = enumerate(zip(pictures, reads, strict=True), start=1)
+            for number, (picture, read) in bar.track(numbered, len(pictures), description=""):
+                try:
+                    pixels = read.result()
+                except DarknetError as error:
+                    show_error(error)
+                    continue
+                labels = net.classify(pixels, top)
+                (_show_line if many else _show_table)(console, picture, labels)
+                records = [asdict(label) for label in labels]
+                frames.append({"frame_id": number, "filename": str(picture), "labels": records})
+    finally:  # after Ctrl-C, the pictures done so far still count
+        write_json(frames, json)
+    if unreadable := len(pictures) - len(frames):
+        show_error(f"{unreadable} of {len(pictures)} pictures could not be read.")
+        raise typer.Exit(1)
+
+
+def _show_table(console: Console, picture: Path, labels: Sequence[Label]) -> None:
+    console.print(printable(picture), style="bold")
+    table = plain_table("class", "name", "confidence")
+    for label in labels:
+        table.add_row(str(label.class_id), printable(label.name), f"{label.confidence:.1%}")
+    console.print(table)
+    console.print()
+
+
+def _show_line(console: Console, picture: Path, labels: Sequence[Label]) -> None:
+    summary = ", ".join(f"{label.name} {label.confidence:.1%}" for label in labels)
+    console.print(printable(f"{picture}: {summary}"))
+
+
+def show_accuracy(result: "Accuracy", console: Console) -> None:
+    table = plain_table("class", "name", "pictures", "top-1", f"top-{result.k}")
+    for row in result.classes:
+        if row.images:
+            shares = f"{row.top1:.2%}", f"{row.topk:.2%}"
+            table.add_row(str(row.class_id), printable(row.name), str(row.images), *shares)
+    console.print(table)
+    shares = f"top-1 = {result.top1:.2%}, top-{result.k} = {result.topk:.2%}"
+    console.print(f"{shares} on {result.images} pictures", style="bold")

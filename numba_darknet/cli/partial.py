@@ -1,0 +1,37 @@
+"""`nd partial`: the first layers of a weights file, to start another training from."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from numba_darknet.cli import options
+from numba_darknet.cli.output import printable, stdout
+from numba_darknet.errors import Place
+from numba_darknet.formats.files import exists
+
+
+def partial(
+    cfg: options.CfgArgument,
+    weights: options.WeightsArgument,
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="The file to write: NAME.conv.N.")],
+    count: Annotated[int, typer.Argument(metavar="N", help="Keep layers 0 to N-1; see nd info.")],
+) -> None:
+    """Cut a backbone: keep the weights of the first layers, and reset the iteration."""
+    from numba_darknet.formats.backbone import write_backbone
+    from numba_darknet.model import read_graph
+    from numba_darknet.summary import stored_layers
+
+    graph = read_graph(cfg, lenient=True)
+    layers = stored_layers(graph)
+    if not layers:
+        raise Place(cfg).error("no layer of this network has weights.", "Check the cfg's path.")
+    if not layers[0].index < count <= len(graph.nodes):
+        raise Place(cfg).error(
+            f"its first {count} layers are no backbone.",
+            f"Give N from {layers[0].index + 1} to {len(graph.nodes)}; nd info lists the layers.",
+        )
+    if exists(out) and out.samefile(cfg):
+        raise Place(out).error("this would overwrite the cfg.", "Give another name.")
+    size = write_backbone(weights, out, layers, count)
+    stdout.print(printable(f"Saved layers 0 to {count - 1} in {out} ({size:,} bytes)."))

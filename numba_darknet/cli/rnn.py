@@ -1,0 +1,155 @@
+"""`nd rnn`: networks that learn a text byte by byte, and write more of it."""
+
+import codecs
+import math
+import os
+import sys
+from collections.abc import Iterable
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from numba_darknet.cli import options
+from numba_darknet.cli.output import printable, show_error, stdout
+from numba_darknet.cli.train import cfg_option
+from numba_darknet.errors import Place
+
+rnn = typer.Typer(no_args_is_help=True, help="Train a character RNN, and generate text with it.")
+
+
+@rnn.command("train")
+def train(
+    cfg: options.CfgArgument,
+    file: Annotated[Path, typer.Option("--file", metavar="TEXT", help="The text to learn.")],
+    weights: Annotated[
+        Path | None,
+        typer.Argument(metavar="[WEIGHTS]", help="A checkpoint. Default: random weights."),
+    ] = None,
+    valid: Annotated[
+        Path | None,
+        typer.Option("--valid", metavar="TEXT", help="Score this text, and keep the best weights."),
+    ] = None,
+    out: Annotated[
+        Path, typer.Option("--out", metavar="DIR", help="The folder for the checkpoints.")
+    ] = Path("backup"),
+    seed: Annotated[
+        int, typer.Option("--seed", min=0, metavar="N", help="For the weights and the batches.")
+    ] = 0,
+    clear: Annotated[
+        bool, typer.Option("--clear", help="Start at iteration 0, whatever the weights have seen.")
+    ] = False,
+    max_batches: Annotated[
+        int | None, cfg_option("--max-batches", "N", "The iteration at which training ends.")
+    ] = None,
+    learning_rate: Annotated[
+        float | None, cfg_option("--learning-rate", "R", "The rate that the policy starts from.")
+    ] = None,
+    batch: Annotated[int | None, cfg_option("--batch", "N", "Streams through the text.")] = None,
+    assignments: Annotated[
+        list[str] | None, cfg_option("--set", "KEY=VALUE", "Any key: time_steps=64, 0.output=512.")
+    ] = None,
+    device: options.Device = None,
+    cpu: options.Cpu = False,
+    gpu: options.Gpu = False,
+    threads: options.Threads = None,
+    precision: options.Precision = "fp32",
+    workspace_mb: options.WorkspaceMb = None,
+) -> None:
+    """Learn to predict the next byte of a text file."""
+    from numba_darknet.cli.train_display import TrainingDisplay
+    from numba_darknet.training import run
+    from numba_darknet.training.char_task import CharTask
+    from numba_darknet.training.loop import Diverged
+
+    computing = options.device_options(device, cpu, gpu, threads, precision, workspace_mb)
+    try:
+        with TrainingDisplay(stdout, unit="bytes") as display:
+            result = run.train(
+                file,
+                cfg,
+                weights,
+                out=out,
+                seed=seed,
+                clear=clear,
+                map=valid is not None,
+                max_batches=max_batches,
+                learning_rate=learning_rate,
+                batch=batch,
+                set=assignments,
+                _observer=display,
+                _make_task=partial(CharTask, valid=valid),
+                **computing,
+            )
+    except Diverged as error:
+        show_error(error)
+        raise typer.Exit(1) from None
+    stdout.print(printable(f"Trained to iteration {result.iterations}: {result.weights}"))
+
+
+def _parse_seed(text: str) -> int:
+    if not text.isdecimal():  # Darknet's -seed is the text to start from
+        raise Place("--seed").error(
+            f"{text!r} is not a whole number.", "For a text to start from, use --prompt."
+        )
+    return int(text)
+
+
+@rnn.command("generate")
+def generate(
+    cfg: options.CfgArgument,
+    weights: options.WeightsArgument,
+    prompt: Annotated[
+        str, typer.Option("--prompt", metavar="TEXT", help="What to go on from; it is echoed.")
+    ] = "",
+    length: Annotated[
+        int, typer.Option("--length", min=0, max=2**31, metavar="N", help="The bytes to write.")
+    ] = 1000,
+    temperature: Annotated[
+        float,
+        typer.Option("--temperature", metavar="T", help="Higher is bolder; 0 takes the likeliest."),
+    ] = 0.7,
+    seed: Annotated[
+        int | None,
+        typer.Option(
+            "--seed", parser=_parse_seed, metavar="N", help="Repeats a text. Default: a new one."
+        ),
+    ] = None,
+    device: options.Device = None,
+    cpu: options.Cpu = False,
+    gpu: options.Gpu = False,
+    threads: options.Threads = None,
+    precision: options.Precision = "fp32",
+    workspace_mb: options.WorkspaceMb = None,
+) -> None:
+    """Write text to standard output, one sampled byte at a time."""
+    from numba_darknet import char_rnn
+    from numba_darknet.model import read_graph
+    from numba_darknet.network import load
+
+    computing = options.device_options(device, cpu, gpu, threads, precision, workspace_mb)
+    if not 0 <= temperature < math.inf:
+        raise Place(f"--temperature {temperature}").error(
+            "this is not a number from 0 up.", "Write it like 0.7."
+        )
+    graph = read_graph(cfg)
+    start = os.fsencode(prompt)
+    char_rnn.check_prompt(start or b"\n", char_rnn.symbol_count(graph))
+    overrides = {"time_steps": 1, f"{graph.last_output}.temperature": temperature or 1}
+    net = load(cfg, weights, _overrides=overrides, **computing)
+    sampled = char_rnn.generate(net, start or b"\n", seed, greedy=not temperature)
+    _write(chain(start, islice(sampled, length)))
+
+
+def _write(codes: Iterable[int]) -> None:
+    """A file gets the very bytes. A terminal gets text that cannot steer it."""
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    on_terminal = sys.stdout.isatty()
+    for code in chain(codes, b"\n"):
+        if on_terminal:
+            print(printable(decoder.decode(bytes([code]))), end="", flush=True)
+        else:
+            sys.stdout.buffer.write(bytes([code]))
+    sys.stdout.flush()

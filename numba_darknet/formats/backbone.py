@@ -1,0 +1,53 @@
+"""Cutting a .weights file after a layer."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+from numba_darknet.errors import Place
+from numba_darknet.formats.files import atomic_write, exists, open_input
+from numba_darknet.formats.sniff import HEAD_BYTES
+from numba_darknet.formats.weights import (
+    HEADER_BYTES,
+    VERSION,
+    LayerArrays,
+    header_sizes,
+    read_layer,
+)
+
+
+def write_backbone(source: Path, target: Path, layers: Sequence[LayerArrays], count: int) -> int:
+    """Copies the layers before index `count`, with `seen` = 0. Returns the bytes written.
+
+    The rest of the file need not fit `layers`: it may have been trained on other classes.
+    """
+    place = Place(source)
+    kept = [layer for layer in layers if layer.index < count]
+    needed, ends = sum(layer.nbytes for layer in kept), list(accumulate(x.nbytes for x in layers))
+    with open_input(source, "a Darknet .weights file") as (file, size):
+        if exists(target) and target.samefile(source):
+            raise Place(target).error("this would overwrite the weights.", "Give another name.")
+        head = file.read(HEAD_BYTES)
+        headers, of_2015 = header_sizes(head, place)
+        header = next((header for header in headers if size - header in ends), headers[0])
+        if size < header + needed:
+            raise place.error(
+                f"layers 0 to {count - 1} need {header + needed} bytes, but the file has {size}.",
+                "Keep fewer layers, or give the cfg that these weights were trained with.",
+            )
+        if size - header not in ends:
+            place.warn(
+                f"the cfg needs {header + ends[-1]} bytes, but the file has {size}. The backbone "
+                f"is right only if the weights were trained with these layers 0 to {count - 1}."
+            )
+        file.seek(header)
+        with atomic_write(target) as out:
+            # The version of a file of 2015 says that its connected layers are transposed.
+            out.write((head[: len(VERSION)] if of_2015 else VERSION).ljust(HEADER_BYTES, b"\0"))
+            for layer in kept:
+                values = np.empty(layer.nbytes // 4, np.float32)
+                read_layer(file, LayerArrays(layer.index, layer.title, [values]), place)
+                out.write(values.data)
+    return HEADER_BYTES + needed
