@@ -3,8 +3,8 @@
 import os
 
 from numba_darknet.export.onnx_file import INPUT_NAME
-from race.contest import Forward
-from race.peers import Job, require
+from numba_darknet.race.contest import Forward
+from numba_darknet.race.peers import Job, require
 
 
 def start(job: Job) -> Forward:

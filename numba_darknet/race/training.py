@@ -7,11 +7,11 @@ from pathlib import Path
 import numba_darknet as nd
 from numba_darknet.errors import Place
 from numba_darknet.model import Model, read_graph
-from race.checking import finish_line, judge, mirror_change
-from race.contest import OURS, CannotRun, Contest, Entry, Result
-from race.inputs import boxes, pictures, write_random_weights
-from race.peers import require
-from race.timing import Schedule, take_turns
+from numba_darknet.race.checking import finish_line, judge, mirror_change
+from numba_darknet.race.contest import OURS, CannotRun, Contest, Entry, Result
+from numba_darknet.race.inputs import boxes, pictures, write_random_weights
+from numba_darknet.race.peers import require
+from numba_darknet.race.timing import Schedule, take_turns
 
 PYTORCH = "pytorch"
 # The rate does not change the work. One this small keeps the weights where they were checked.
@@ -39,7 +39,7 @@ def race_training(contest: Contest, threads: int, schedule: Schedule, folder: Pa
     result.engines[OURS] = Entry()
     try:
         require("torch")
-        from race.twin import Twin
+        from numba_darknet.race.twin import Twin
 
         twin = Twin(Model(graph, weights, training=False))
         result.engines[PYTORCH] = judge(twin.forward(x), net.forward(x))
@@ -69,7 +69,7 @@ def our_step(contest: Contest, weights: Path, threads: int) -> Callable[[], floa
 
 def pytorch_step(contest: Contest, weights: Path, threads: int) -> Callable[[], float]:
     require("torch").set_num_threads(threads)
-    from race.twin import Twin
+    from numba_darknet.race.twin import Twin
 
     graph = read_graph(contest.cfg, {**contest.overrides, **GENTLE})
     twin, x = Twin(Model(graph, weights, training=False)), pictures(graph, graph.net.rows)

@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 import numba_darknet as nd
-from race.contest import OURS, Contest
-from race.training import our_step, pytorch_step
+from numba_darknet.race.contest import OURS, Contest
+from numba_darknet.race.training import our_step, pytorch_step
 
 T = TypeVar("T")
 # The optimiser's state exists from the second step on.
@@ -31,7 +31,7 @@ def training_peak_mb(engine: str, contest: Contest, weights: Path, threads: int)
     if engine == OURS:
         import_module("numba_darknet.training.trainer")
     else:
-        import_module("race.twin")
+        import_module("numba_darknet.race.twin")
         import_module("torch._dynamo")  # its optimisers import this on first use
     before = _peak_bytes()
     step = (our_step if engine == OURS else pytorch_step)(contest, weights, threads)

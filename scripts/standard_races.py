@@ -3,7 +3,7 @@
 All get the same weights, input and number of threads, and their outputs are checked first. They
 then take turns in bursts, so only ratios within one run count. Peers stop at the inputs of the
 detection heads; numba-darknet computes the heads too. In training, PyTorch has a square loss and
-numba-darknet the real one. The peers come with: pip install "numba-darknet[bench]"
+numba-darknet the real one. The peers come with: pip install ".[bench]"
 
 The exit status is 1 if an engine's outputs are wrong, and 2 for bad input.
 """
@@ -18,16 +18,41 @@ from tempfile import TemporaryDirectory
 from numba_darknet import DarknetError
 from numba_darknet.errors import Place
 from numba_darknet.formats.json_report import prepare_json, write_json
-from race.contest import CannotRun, Contest, Result, inference_contests, training_contests
-from race.inference import race_inference
-from race.machine import describe_machine, usable_cores
-from race.peers import PEERS
-from race.probes import cold_start_s, in_fresh_process, training_peak_mb
-from race.report import machine_text, result_text
-from race.timing import Schedule
-from race.training import race_training
+from numba_darknet.race.contest import CannotRun, Contest, Result
+from numba_darknet.race.inference import race_inference
+from numba_darknet.race.machine import describe_machine
+from numba_darknet.race.peers import PEERS
+from numba_darknet.race.probes import cold_start_s, in_fresh_process, training_peak_mb
+from numba_darknet.race.report import machine_text, result_text
+from numba_darknet.race.timing import Schedule
+from numba_darknet.race.training import race_training
+from numba_darknet.targets.cpu.machine import usable_cores
 
-ASSETS = Path(__file__).resolve().parents[3] / "shared"
+ASSETS = Path(__file__).resolve().parents[2] / "shared"
+
+
+def inference_contests(assets: Path) -> list[Contest]:
+    fastest, cfgs = assets / "models" / "yolo-fastest-1.1", assets / "cfg" / "alexeyab"
+    return [
+        Contest(
+            "yolo-fastest-1.1",
+            fastest / "yolo-fastest-1.1.cfg",
+            fastest / "yolo-fastest-1.1.weights",
+            (320, 320),
+        ),
+        Contest("yolov4-tiny", cfgs / "yolov4-tiny.cfg", size=(416, 416)),
+        Contest("yolov4", cfgs / "yolov4.cfg", size=(416, 416)),
+    ]
+
+
+def training_contests(assets: Path) -> list[Contest]:
+    tiny = assets / "cfg" / "alexeyab" / "yolov4-tiny.cfg"
+    return [
+        Contest("bccd", assets / "datasets" / "bccd" / "yolo-fastest-bccd.cfg", batch=16),
+        Contest("yolov4-tiny", tiny, size=(416, 416), batch=4),
+    ]
+
+
 RACES = {"infer": inference_contests, "train": training_contests}
 
 

@@ -24,8 +24,8 @@ from numba_darknet.layers.shortcut import Shortcut
 from numba_darknet.layers.softmax import Softmax
 from numba_darknet.layers.upsample import Upsample
 from numba_darknet.model import Model
-from race.checking import finish_line
-from race.contest import Array, CannotRun
+from numba_darknet.race.checking import finish_line
+from numba_darknet.race.contest import Array, CannotRun
 
 Function = Callable[..., Tensor]
 

@@ -7,7 +7,7 @@ import numpy as np
 from numba_darknet import DarknetError
 from numba_darknet.graph.graph import Graph
 from numba_darknet.graph.head import Head
-from race.contest import Array, Entry, Forward
+from numba_darknet.race.contest import Array, Entry, Forward
 
 TOLERANCE = 1e-3
 # Agreement proves little unless the input moves the outputs by far more than the tolerance.

@@ -23,7 +23,7 @@ from numba_darknet.layers.shortcut import Shortcut
 from numba_darknet.layers.softmax import Softmax
 from numba_darknet.layers.upsample import Upsample
 from numba_darknet.model import Model
-from race.contest import CannotRun
+from numba_darknet.race.contest import CannotRun
 
 MAGIC, INPUT_BLOB = 7767517, "input"
 FLOAT32_TAG = bytes(4)

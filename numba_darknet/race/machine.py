@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
+from numba_darknet.targets.cpu.machine import usable_cores
+
 PACKAGES = (
     *("numba-darknet", "numba", "numpy", "ncnn", "openvino", "onnxruntime"),
     *("opencv-python-headless", "opencv-python", "torch"),
@@ -23,12 +25,6 @@ class Machine:
     cores: int
     system: str
     versions: dict[str, str]
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def others_cpu_seconds() -> float | None:

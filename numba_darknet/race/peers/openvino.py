@@ -2,8 +2,8 @@
 
 import sys
 
-from race.contest import Array, Forward
-from race.peers import Job, require
+from numba_darknet.race.contest import Array, Forward
+from numba_darknet.race.peers import Job, require
 
 
 def start(job: Job) -> Forward:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from race.contest import Heat, Timing
-from race.machine import others_cpu_seconds
+from numba_darknet.race.contest import Heat, Timing
+from numba_darknet.race.machine import others_cpu_seconds
 
 # A burst's first call wakes the threads and fills the caches, so it is never the only one.
 LEAST_CALLS = 2

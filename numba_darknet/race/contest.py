@@ -100,25 +100,3 @@ class Result:
             if ours and times:
                 peer = min(times, key=times.__getitem__)
                 self.ratios[statistic] = Ratio(peer, ours / times[peer])
-
-
-def inference_contests(assets: Path) -> list[Contest]:
-    fastest, cfgs = assets / "models" / "yolo-fastest-1.1", assets / "cfg" / "alexeyab"
-    return [
-        Contest(
-            "yolo-fastest-1.1",
-            fastest / "yolo-fastest-1.1.cfg",
-            fastest / "yolo-fastest-1.1.weights",
-            (320, 320),
-        ),
-        Contest("yolov4-tiny", cfgs / "yolov4-tiny.cfg", size=(416, 416)),
-        Contest("yolov4", cfgs / "yolov4.cfg", size=(416, 416)),
-    ]
-
-
-def training_contests(assets: Path) -> list[Contest]:
-    tiny = assets / "cfg" / "alexeyab" / "yolov4-tiny.cfg"
-    return [
-        Contest("bccd", assets / "datasets" / "bccd" / "yolo-fastest-bccd.cfg", batch=16),
-        Contest("yolov4-tiny", tiny, size=(416, 416), batch=4),
-    ]

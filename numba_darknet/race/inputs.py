@@ -6,8 +6,8 @@ import numpy as np
 
 from numba_darknet.graph.graph import Graph
 from numba_darknet.model import Model
-from race.contest import Array
-from race.peers import require
+from numba_darknet.race.contest import Array
+from numba_darknet.race.peers import require
 
 BOXES_A_PICTURE = 12
 # Centred on its bend, each activation magnifies rounding errors: a hundred layers make them 1e-3.
@@ -37,7 +37,7 @@ def boxes(graph: Graph, rows: int) -> list[Array]:
 def write_random_weights(graph: Graph, x: Array, path: Path) -> None:
     """Batch norm is fitted to `x`: otherwise the signal dies out long before the heads."""
     require("torch")
-    from race.twin import Twin
+    from numba_darknet.race.twin import Twin
 
     model = Model(graph, None, training=False)
     for index, name in model.arrays:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from race.contest import Array, CannotRun, Forward
-from race.peers import Job, require
-from race.peers.ncnn_files import INPUT_BLOB, write_ncnn
+from numba_darknet.race.contest import Array, CannotRun, Forward
+from numba_darknet.race.peers import Job, require
+from numba_darknet.race.peers.ncnn_files import INPUT_BLOB, write_ncnn
 
 SWITCHED_ON = ("winograd_convolution", "sgemm_convolution", "packing_layout")
 SWITCHED_OFF = ("vulkan_compute", "fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_storage")

@@ -8,7 +8,7 @@ from types import ModuleType
 from numba_darknet import DarknetError
 from numba_darknet.export.onnx_file import to_onnx
 from numba_darknet.model import Model
-from race.contest import CannotRun, Forward
+from numba_darknet.race.contest import CannotRun, Forward
 
 PEERS = ("ncnn", "openvino", "onnxruntime", "opencv")
 

@@ -1,7 +1,7 @@
 """Results as text."""
 
-from race.contest import Entry, Result
-from race.machine import Machine
+from numba_darknet.race.contest import Entry, Result
+from numba_darknet.race.machine import Machine
 
 TITLES = {"infer": "Inference", "train": "Training step"}
 # Engines whose threads spin, ncnn above all, lose far more than their share to a busy neighbour.

@@ -7,8 +7,8 @@ import numpy as np
 
 from numba_darknet.formats.weights import write_weights
 from numba_darknet.layers.parts.batch_norm import EPSILON
-from race.contest import Array, CannotRun, Forward
-from race.peers import Job, require
+from numba_darknet.race.contest import Array, CannotRun, Forward
+from numba_darknet.race.peers import Job, require
 
 OPENCV_EPSILON = 1e-6
 HEAD_SECTION = re.compile(rb"^\[(yolo|region)\].*?(?=^\[|\Z)", re.MULTILINE | re.DOTALL)

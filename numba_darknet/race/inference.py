@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numba_darknet as nd
 from numba_darknet.model import Model, read_graph
-from race.checking import finish_line, judge, mirror_change
-from race.contest import OURS, CannotRun, Contest, Entry, Forward, Result
-from race.inputs import pictures, write_random_weights
-from race.peers import Job, start_peer
-from race.timing import Schedule, take_turns
+from numba_darknet.race.checking import finish_line, judge, mirror_change
+from numba_darknet.race.contest import OURS, CannotRun, Contest, Entry, Forward, Result
+from numba_darknet.race.inputs import pictures, write_random_weights
+from numba_darknet.race.peers import Job, start_peer
+from numba_darknet.race.timing import Schedule, take_turns
 
 
 def race_inference(
