@@ -64,7 +64,8 @@ def generate(net: Network, prompt: bytes, seed: int | None, *, greedy: bool) -> 
     symbols, rng = net._graph.input.c, np.random.default_rng(seed)
 
     def feed(code: int) -> NDArray[np.float64]:
-        return net.forward(one_hot(np.array([code], np.uint8), symbols))[0][0].astype(np.float64)
+        (rows,) = net.forward(one_hot(np.array([code], np.uint8), symbols))
+        return rows.ravel().astype(np.float64)
 
     net.reset_state()
     for code in prompt[:-1]:

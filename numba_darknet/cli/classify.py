@@ -111,5 +111,5 @@ def show_accuracy(result: "Accuracy", console: Console) -> None:
             shares = f"{row.top1:.2%}", f"{row.topk:.2%}"
             table.add_row(str(row.class_id), printable(row.name), str(row.images), *shares)
     console.print(table)
-    shares = f"top-1 = {result.top1:.2%}, top-{result.k} = {result.topk:.2%}"
-    console.print(f"{shares} on {result.images} pictures", style="bold")
+    totals = f"top-1 = {result.top1:.2%}, top-{result.k} = {result.topk:.2%}"
+    console.print(f"{totals} on {result.images} pictures", style="bold")

@@ -29,9 +29,8 @@ def warp(picture: NDArray[np.uint8], out: NDArray[np.float32], matrix: NDArray[n
         raise ValueError(f"cannot warp {picture.shape} into {out.dtype} {out.shape}")
     if min(height, width) < 2 or not np.isfinite(matrix).all():
         raise ValueError(f"cannot warp {picture.shape} by {matrix.tolist()}")
-    across, down = (
-        _Axis(*row, size) for row, size in zip(matrix[:2].tolist(), (width, height), strict=True)
-    )
+    (a, b, left), (c, d, top) = matrix.tolist()
+    across, down = _Axis(a, b, left, width), _Axis(c, d, top, height)
     _, rows, columns = out.shape
     host.run(_warp, _Warping(Bytes(picture), across, down, Floats(out), rows, columns, channels))
 

@@ -19,8 +19,10 @@ _BLENDS: list[tuple[Blend, ...]] = [(), ("mixup",), ("cutmix",), ("mosaic",), ("
 
 def class_augmentation_of(net: NetOptions) -> ClassAugmentation:
     named: tuple[Blend, ...] = (*_BLENDS[2] * net.cutmix, *_BLENDS[3] * net.mosaic)
+    crops = net.min_crop or net.width, net.max_crop or 2 * net.width
     return ClassAugmentation(
-        *_crop_range(net),
+        min_crop=min(crops),  # Darknet too swaps bounds that are the wrong way round
+        max_crop=max(crops),
         aspect=net.aspect,
         angle=net.angle,
         flip=net.flip,
@@ -57,11 +59,6 @@ def truth_maker(graph: Graph) -> Callable[[int], Truth]:
     if tree := label_tree(graph):
         return partial(_tree_truth, np.array(tree.parents))
     return partial(_smoothed_truth, label_count(graph), graph.net.label_smooth_eps)
-
-
-def _crop_range(net: NetOptions) -> list[int]:
-    """Darknet swaps bounds that are the wrong way round."""
-    return sorted([net.min_crop or net.width, net.max_crop or 2 * net.width])
 
 
 def _smoothed_truth(classes: int, smoothing: float, class_id: int) -> Truth:
