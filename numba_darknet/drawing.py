@@ -46,7 +46,7 @@ def draw_detections(
     taken: list[Rectangle] = []
     pad = max(2, text_size // 5)
     for detection, box in shown:
-        name, font = _legible_name(detection.name, text_size)
+        name, font = legible_name(detection.name, text_size)
         name = name or str(detection.class_id)
         confidence = f": {detection.confidence:.0%}" if confidences else ""
         text = _shortened(name, confidence, font, image.width - 2 * pad)
@@ -124,7 +124,7 @@ def _shortened(name: str, confidence: str, font: Font, room: int) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _legible_name(name: str, size: int) -> tuple[str, Font]:
+def legible_name(name: str, size: int) -> tuple[str, Font]:
     """The name in a font that has its letters; else without accents; else empty."""
     name = " ".join(name.split())[:100]
     for file in (None, *_SYSTEM_FONTS):

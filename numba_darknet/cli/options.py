@@ -1,6 +1,7 @@
 """Arguments and flags that several commands share."""
 
 import math
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +17,25 @@ DataArgument = Annotated[
 ]
 CfgArgument = Annotated[Path, typer.Argument(metavar="CFG", help="The network's .cfg file.")]
 WeightsArgument = Annotated[Path, typer.Argument(metavar="WEIGHTS", help="Its .weights file.")]
+OptionalWeights = Annotated[
+    Path | None,
+    typer.Argument(metavar="[WEIGHTS]", help="Its .weights file. Default: random ones."),
+]
+
+TimeTraining = Annotated[
+    bool, typer.Option("--train", help="Time a training step instead of a forward pass.")
+]
+TimedBatch = Annotated[
+    int | None,
+    typer.Option("--batch", min=1, metavar="N", help="Default: 1, or with --train the cfg's."),
+]
+TimedOverrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a cfg key, such as width=608."),
+]
+Seconds = Annotated[
+    float, typer.Option("--seconds", min=0, max=3600, metavar="S", help="How long to measure.")
+]
 
 Device = Annotated[
     str | None,
@@ -71,6 +91,19 @@ Json = Annotated[
     str | None,
     typer.Option("--json", metavar="FILE", help="Write the results as JSON; - is standard output."),
 ]
+Size = Annotated[
+    str | None,
+    typer.Option("--size", metavar="WxH", help="The network's input, like 416 or 640x384."),
+]
+
+
+def parse_size(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    sides = re.fullmatch(r"([1-9][0-9]{0,4})(?:[xX,]([1-9][0-9]{0,4}))?", text.strip())
+    if not sides:
+        raise Place(f"--size {text}").error("this is not a size.", "Write it like 416 or 640x384.")
+    return int(sides[1]), int(sides[2] or sides[1])
 
 
 def fraction_option(*flags: str, help: str) -> Any:

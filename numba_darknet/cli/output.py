@@ -1,6 +1,11 @@
 """What commands print: results on standard output, everything else on standard error."""
 
+import os
 import re
+import shlex
+import subprocess
+from collections.abc import Container, Iterable, Sequence
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
@@ -29,6 +34,17 @@ def printable(text: object) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match.group())[1:-1], str(text))
 
 
+def command_line(words: Iterable[object]) -> str:
+    """Quoted for the user's shell, with paths below the current folder kept short."""
+    texts = []
+    for word in words:
+        if isinstance(word, Path) and word.is_relative_to(Path.cwd()):
+            relative = word.relative_to(Path.cwd())
+            word = word if str(relative).startswith("-") else relative
+        texts.append(str(word))
+    return subprocess.list2cmdline(texts) if os.name == "nt" else shlex.join(texts)
+
+
 def show_error(message: object) -> None:
     stderr.print(Text.assemble(("Error: ", "bold red"), printable(message)))
 
@@ -48,6 +64,19 @@ def plain_table(*headings: str) -> Table:
     for heading in headings:
         table.add_column(heading, justify="left" if heading == "name" else "right", overflow="fold")
     return table
+
+
+def print_columns(
+    console: Console, headings: Sequence[str], rows: Sequence[Sequence[str]], left: Container[str]
+) -> None:
+    """For rows so wide that a table would fold their numbers to fit the terminal."""
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+    for row in headings, *rows:
+        cells = (
+            cell.ljust(width) if heading in left else cell.rjust(width)
+            for cell, width, heading in zip(row, widths, headings, strict=True)
+        )
+        console.print("  ".join(cells).rstrip(), style="bold" if row is headings else None)
 
 
 def progress_bar(shown: bool = True) -> Progress:

@@ -77,8 +77,11 @@ def open_input(path: Path, what: str) -> Iterator[tuple[BinaryIO, int]]:
 
 
 @contextmanager
-def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
-    """Write beside `path`, then rename: a crash or a full disk leaves the old file whole."""
+def atomic_write(path: StrPath, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """Write beside `path`, then rename: a crash or a full disk leaves the old file whole.
+
+    Without `durable` it does not wait for the disk, which suits thousands of derived files.
+    """
     target = Path(path)
     draft = None
     try:
@@ -92,7 +95,8 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
         with draft.open("xb") as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
         raise Place(Path(path)).error(

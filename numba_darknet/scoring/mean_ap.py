@@ -78,9 +78,7 @@ class Tally:
         self._images += 1
 
     def result(self, thresh: float = 0.25, points: int = 0) -> Evaluation:
-        outcomes = np.concatenate(self._outcomes)
-        class_ids, confidence, won = outcomes[np.lexsort((-outcomes[:, 1], outcomes[:, 0]))].T
-        bounds = np.searchsorted(class_ids, np.arange(len(self._names) + 1))
+        bounds, confidence, won = self._ranked()
         hit, confident = won > 0, confidence > thresh
         classes = []
         for class_id, name in enumerate(self._names):
@@ -110,6 +108,21 @@ class Tally:
             points=points,
         )
 
+    def precision_curves(self, points: int) -> list[Floats]:
+        """For each class, the precision at evenly spaced recalls."""
+        bounds, _, won = self._ranked()
+        recalls = np.arange(points) / (points - 1)
+        return [
+            precision_at(recalls, won[start:end] > 0, max(truths, 1))
+            for start, end, truths in zip(bounds, bounds[1:], self._truths, strict=False)
+        ]
+
+    def _ranked(self) -> tuple[NDArray[np.intp], Floats, Floats]:
+        """Where each class starts, and the outcomes by class and then by falling confidence."""
+        outcomes = np.concatenate(self._outcomes)
+        class_ids, confidence, won = outcomes[np.lexsort((-outcomes[:, 1], outcomes[:, 0]))].T
+        return np.searchsorted(class_ids, np.arange(len(self._names) + 1)), confidence, won
+
 
 def _best_truths(detections: Floats, truths: Floats) -> tuple[NDArray[np.intp], Floats]:
     """For each detection, the truth of its class that it overlaps most, and their IoU."""
@@ -129,13 +142,20 @@ def _average_precision(hits: NDArray[np.bool_], truths: int, points: int) -> flo
     """`hits` are one class's detections, most confident first."""
     if not truths or not len(hits):
         return 0.0
-    found = np.cumsum(hits)
-    precision = found / np.arange(1, len(hits) + 1)
-    best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
     if not points:
-        return float(best_from_here[hits].sum() / truths)
-    ranks = np.searchsorted(found / truths, np.arange(points) / (points - 1))
-    return float(np.append(best_from_here, 0)[ranks].mean())
+        return float(_best_precision(hits)[hits].sum() / truths)
+    return float(precision_at(np.arange(points) / (points - 1), hits, truths).mean())
+
+
+def precision_at(recalls: Floats, hits: NDArray[np.bool_], truths: int) -> Floats:
+    """The best precision at each recall or beyond; 0 where it is never reached."""
+    ranks = np.searchsorted(np.cumsum(hits) / truths, recalls)
+    return np.append(_best_precision(hits), 0)[ranks]
+
+
+def _best_precision(hits: NDArray[np.bool_]) -> Floats:
+    precision = np.cumsum(hits) / np.arange(1, len(hits) + 1)
+    return np.maximum.accumulate(precision[::-1])[::-1]
 
 
 def _share(part: float, whole: float) -> float:

@@ -18,11 +18,23 @@ def edges(boxes: Floats) -> Floats:
 def iou(a: Floats, b: Floats) -> Floats:
     """The IoU of `edges` that broadcast against each other; 0 where it is undefined."""
     with np.errstate(all="ignore"):
-        width = np.maximum(np.minimum(a[2], b[2]) - np.maximum(a[0], b[0]), 0)
-        height = np.maximum(np.minimum(a[3], b[3]) - np.maximum(a[1], b[1]), 0)
-        shared = width * height
+        shared = _shared_area(a, b)
         ratio: Floats = np.fmax(shared / (a[4] + b[4] - shared), 0)
     return ratio
+
+
+def share_inside(a: Floats, b: Floats) -> Floats:
+    """How much of `a` lies in `b`."""
+    with np.errstate(all="ignore"):
+        ratio: Floats = np.fmax(_shared_area(a, b) / a[4], 0)
+    return ratio
+
+
+def _shared_area(a: Floats, b: Floats) -> Floats:
+    width = np.maximum(np.minimum(a[2], b[2]) - np.maximum(a[0], b[0]), 0)
+    height = np.maximum(np.minimum(a[3], b[3]) - np.maximum(a[1], b[1]), 0)
+    area: Floats = width * height
+    return area
 
 
 def centre_distance(a: Floats, b: Floats) -> Floats:

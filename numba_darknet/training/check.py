@@ -74,7 +74,7 @@ def check_data(
         elif cfg and (classes := _classes_of_cfg(cfg, overrides)):
             needs = Needs(cfg, classes, 3)
         else:
-            needs = Needs(data, _classes_of_data(data_file), 3)
+            needs = Needs(data, classes_of_data(data_file), 3)
         return collect_inputs(
             data_file,
             needs,
@@ -106,7 +106,7 @@ def _classes_of_cfg(cfg: Path, overrides: Overrides) -> int | None:
     return None
 
 
-def _classes_of_data(data: DataFile) -> int:
+def classes_of_data(data: DataFile) -> int:
     if data.classes is not None:
         limits.NAMES.check(data.classes, data.place("classes"))
         return data.classes

@@ -1,0 +1,33 @@
+"""A model's cfg with a data set's classes and a recipe written into it."""
+
+from numba_darknet.formats.cfg import Cfg
+from numba_darknet.formats.cfg_text import CfgText
+from numba_darknet.model import read_graph
+from numba_darknet.project.anchors import head_keys
+from numba_darknet.project.recipe import Recipe
+
+
+def fitted_cfg(cfg: Cfg, classes: int, recipe: Recipe) -> bytes:
+    heads = read_graph(cfg.path, lenient=True).heads
+    counted = {f"{head.index}.classes": classes for head in heads}
+    graph = read_graph(cfg.path, counted, recipe.size, lenient=True)
+    anchored = head_keys(graph, recipe.anchors.sizes) if recipe.anchors else {}
+    text = CfgText(cfg)
+    for key, value in recipe.net.items():
+        text.set(cfg.net, key, value)
+    for head in graph.heads:
+        section, before = cfg.layers[head.index], cfg.layers[graph.nodes[head.index].sources[0]]
+        keys = {"classes": classes, **anchored.get(head.index, {}), **recipe.heads[head.index]}
+        for key, value in keys.items():
+            text.set(section, key, value)
+        text.comment_out(section, "counters_per_class")  # they count another data set
+        width_key = "output" if head.FLAT else "filters"
+        if width_key not in before.entries:
+            cause = (
+                f"the [{before.kind}] before this head has no {width_key} to fit to the classes."
+            )
+            raise section.place.error(cause, "Choose another model, or edit this one by hand.")
+        text.set(before, width_key, head.needed_channels()[0])
+    return (
+        b"# Fitted to its data by nd new; the comments below are the original's.\n" + text.encode()
+    )

@@ -1,0 +1,116 @@
+"""All that is wrong with a training's input, and what its data holds: `nd check`."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from numba_darknet.errors import DarknetError, DarknetWarning, Place, collecting, each_fault
+from numba_darknet.formats.dataset import Sample
+from numba_darknet.formats.text import quote
+from numba_darknet.graph.graph import Graph
+from numba_darknet.model import Model
+from numba_darknet.project.sheet import save_sheet
+from numba_darknet.training.check import Overrides, check_data, check_model
+from numba_darknet.training.inputs import Inputs
+from numba_darknet.training.settings import BoxLimit, require_detector
+from numba_darknet.training.task import Request
+
+
+@dataclass(frozen=True)
+class ClassCount:
+    class_id: int
+    name: str
+    train_boxes: int
+    valid_boxes: int
+
+
+@dataclass
+class Report:
+    faults: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    classes: list[ClassCount] = field(default_factory=list)
+    train_pictures: int = 0
+    valid_pictures: int = 0
+    most_boxes: int = 0  # in one training picture
+    sheet: str | None = None  # the file, if one was drawn
+
+
+def check(
+    data: Path,
+    cfg: Path | None,
+    weights: Path | None,
+    overrides: Overrides,
+    request: Request,
+    sheet: Path | None,
+) -> Report:
+    report = Report()
+    faults: list[DarknetError] = []
+    with warnings.catch_warnings(record=True) as doubts:
+        warnings.simplefilter("always", DarknetWarning)
+        graph = check_model(cfg, weights, overrides, faults) if cfg else None
+        if graph:
+            require_detector(graph)
+            if not faults:
+                _warn_of_model(graph, weights)
+        inputs = check_data(data, cfg, graph, overrides, request, faults)
+        if inputs and inputs.train:
+            _count(inputs, graph, report)
+            if not faults:
+                _warn_of_absent_classes(report.classes, Place(data))
+            if sheet and not faults:
+                with collecting(faults):
+                    save_sheet(sheet, inputs, graph, request.seed)
+                    report.sheet = str(sheet)
+    report.faults = list(dict.fromkeys(map(str, each_fault(faults))))
+    ours = (str(doubt.message) for doubt in doubts if doubt.category is DarknetWarning)
+    report.warnings = list(dict.fromkeys(ours))
+    return report
+
+
+def boxes_per_class(samples: Sequence[Sample], classes: int) -> list[int]:
+    class_ids = np.concatenate([[], *(sample.boxes[:, 0] for sample in samples)])
+    return list(np.bincount(class_ids.astype(int), minlength=classes).tolist())
+
+
+def count_classes(
+    names: Sequence[str], train: Sequence[Sample], valid: Sequence[Sample]
+) -> list[ClassCount]:
+    rows = zip(names, *(boxes_per_class(part, len(names)) for part in (train, valid)), strict=False)
+    return [ClassCount(class_id, *row) for class_id, row in enumerate(rows)]
+
+
+def _warn_of_model(graph: Graph, weights: Path | None) -> None:
+    """What the trainer would say as it starts."""
+    graph.net.check_trainable()
+    if weights is not None:
+        iteration = Model(graph, weights, training=True).seen // graph.net.rows_per_update
+        if iteration >= graph.net.max_batches > 0:
+            Place(weights).warn(
+                f"these weights are at iteration {iteration}, and max_batches="
+                f"{graph.net.max_batches}: nd train needs --clear to start from them."
+            )
+
+
+def _count(inputs: Inputs, graph: Graph | None, report: Report) -> None:
+    valid = [] if inputs.valid is inputs.train else inputs.valid
+    fullest = max(inputs.train, key=lambda sample: len(sample.boxes))
+    report.classes = count_classes(inputs.names, inputs.train, valid)
+    report.train_pictures, report.valid_pictures = len(inputs.train), len(valid)
+    report.most_boxes = len(fullest.boxes)
+    if graph:
+        BoxLimit(graph, report.most_boxes, str(fullest.picture))  # warns if max is too low
+
+
+def _warn_of_absent_classes(classes: list[ClassCount], place: Place) -> None:
+    if unlearnt := [row.name for row in classes if not row.train_boxes]:
+        place.warn(f"no training box has the class {_some(unlearnt)}, which cannot be learnt.")
+    unscored = [row.name for row in classes if not row.valid_boxes]
+    if 0 < len(unscored) < len(classes):
+        place.warn(f"no validation box has the class {_some(unscored)}, which counts as 0 in mAP.")
+
+
+def _some(names: list[str]) -> str:
+    return quote(names[0]) + (f" (and {len(names) - 1:,} more)" if len(names) > 1 else "")
