@@ -22,8 +22,14 @@ def test_fine_tuning_on_blood_cells_gives_weights_that_opencv_agrees_on(shared, 
         fit(picture, x[0], letterbox=False)
         theirs.setInput(x)
         rows = np.vstack(theirs.forward(theirs.getUnconnectedOutLayersNames()))
-        found = ours.detect(picture, thresh=0.3, nms=1)
-        assert len(found) == (rows[:, 5:] > 0.3).sum() > 0
-        for one in found:
-            differences = abs(rows[:, [0, 1, 2, 3, 5 + one.class_id]] - [*one.box, one.confidence])
-            assert differences.max(axis=1).min() < 2e-3
+        expected = [(k, rows[i, 5 + k], *rows[i, :4]) for i, k in np.argwhere(rows[:, 5:])]
+        found = [(d.class_id, d.confidence, *d.box) for d in ours.detect(picture, 0.2, nms=1)]
+        assert_each_confident_box_is_among(np.array(found), np.array(expected))
+        assert_each_confident_box_is_among(np.array(expected), np.array(found))
+
+
+def assert_each_confident_box_is_among(boxes, others):
+    """`others` go down to a lower confidence, so that one near the threshold has its partner."""
+    confident = boxes[boxes[:, 1] > 0.3]
+    assert len(confident) > 0
+    assert abs(confident[:, None] - others).max(axis=2).min(axis=1).max() < 2e-3
