@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from numba_darknet.cli.anchors import anchors
+from numba_darknet.cli.bench import bench
 from numba_darknet.cli.check import check
 from numba_darknet.cli.classify import classify
 from numba_darknet.cli.darknet_spelling import refuse_darknet_spelling
@@ -20,6 +21,7 @@ from numba_darknet.cli.map import mean_average_precision
 from numba_darknet.cli.new import new
 from numba_darknet.cli.output import show_error, show_warning
 from numba_darknet.cli.partial import partial
+from numba_darknet.cli.profile import profile
 from numba_darknet.cli.rnn import rnn
 from numba_darknet.cli.train import train
 from numba_darknet.errors import DarknetError, DarknetWarning
@@ -43,6 +45,8 @@ app.command("map")(mean_average_precision)
 app.command("info")(info)
 app.command("partial")(partial)
 app.add_typer(rnn, name="rnn")
+app.command("profile")(profile)
+app.command("bench")(bench)
 
 
 def _show_version(asked: bool) -> None:

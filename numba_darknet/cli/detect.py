@@ -14,6 +14,7 @@ from rich.console import Console
 from numba_darknet.background import work_ahead
 from numba_darknet.cli import options
 from numba_darknet.cli.output import (
+    above_bar,
     plain_table,
     prepare_json,
     printable,
@@ -134,7 +135,7 @@ class DetectionJob:
                 found = self.net.detect(pixels, self.thresh, self.nms, self.letterbox)
                 found = [detection for detection in found if not is_hidden(detection.name)]
                 self.frames.append((index + 1, picture, found))
-                show(self.console, picture, found)
+                show(above_bar(self.console), picture, found)
                 stem = stems[index]
                 if self.draw:
                     saves.append(

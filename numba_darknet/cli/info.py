@@ -8,14 +8,19 @@ import typer
 from rich.console import Console
 
 from numba_darknet.cli import options
-from numba_darknet.cli.output import prepare_json, printable, results_console, write_json
+from numba_darknet.cli.output import (
+    prepare_json,
+    print_columns,
+    printable,
+    results_console,
+    write_json,
+)
 
 if TYPE_CHECKING:
     from numba_darknet.graph.graph import Graph, Node
     from numba_darknet.summary import Summary
 
 _HEADINGS = "layer", "type", "details", "output", "parameters", "BFLOPs", "MB"
-_LEFT_ALIGNED = {"type", "details"}
 
 
 def info(
@@ -44,8 +49,7 @@ def info(
 
 
 def _show_layers(console: Console, graph: "Graph", summary: "Summary") -> None:
-    """Plain columns, since a table would fold its numbers to fit the terminal."""
-    rows = [_HEADINGS, ("", "input", "", str(graph.input), "", "", "")]
+    rows = [("", "input", "", str(graph.input), "", "", "")]
     for node, layer in zip(graph.nodes, summary.layers, strict=True):
         parameters = f"{layer.parameters:,}" if layer.parameters else ""
         bflops = f"{layer.bflops:.3f}" if layer.bflops else ""
@@ -53,13 +57,7 @@ def _show_layers(console: Console, graph: "Graph", summary: "Summary") -> None:
         rows.append(
             (str(layer.index), layer.type, _details(node), shape, parameters, bflops, memory)
         )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = (
-            cell.ljust(width) if heading in _LEFT_ALIGNED else cell.rjust(width)
-            for cell, width, heading in zip(row, widths, _HEADINGS, strict=True)
-        )
-        console.print("  ".join(cells).rstrip(), style="bold" if row is _HEADINGS else None)
+    print_columns(console, _HEADINGS, rows, left={"type", "details"})
 
 
 def _details(node: "Node") -> str:

@@ -58,6 +58,11 @@ def results_console(json_target: str | None) -> Console:
     return stderr if json_target == "-" else stdout
 
 
+def above_bar(console: Console) -> Console:
+    """Only the bar's own console can print above the bar, and on a terminal both show alike."""
+    return stderr if console.is_terminal and stderr.is_terminal else console
+
+
 def plain_table(*headings: str) -> Table:
     """Numbers are set to the right, and the column "name" to the left."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
@@ -88,6 +93,6 @@ def progress_bar(shown: bool = True) -> Progress:
         TimeRemainingColumn(),
         console=stderr,
         transient=True,
-        redirect_stdout=stdout.is_terminal,
+        redirect_stdout=False,
         disable=not (shown and stderr.is_terminal),
     )

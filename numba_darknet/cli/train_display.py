@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from rich.table import Column
 
-from numba_darknet.cli.output import printable, progress_bar, stderr
+from numba_darknet.cli.output import above_bar, printable, progress_bar, stderr
 from numba_darknet.training.history import MAP, Metric, Record
 from numba_darknet.training.observer import Observer
 
@@ -18,8 +18,7 @@ _TIMED_ITERATIONS = 50
 
 class TrainingDisplay(Observer):
     def __init__(self, log: Console, log_every: int = 1, unit: str = "pictures") -> None:
-        # Only the bar's own console can print above the bar.
-        self._log = stderr if log.is_terminal and stderr.is_terminal else log
+        self._log = above_bar(log)
         self._log_every, self._unit, self._metric = log_every, unit, MAP
         self._seconds: deque[float] = deque(maxlen=_TIMED_ITERATIONS)
         self._last_iteration = self._batch = 0

@@ -83,7 +83,8 @@ class Filters(Record):
 class Elementwise:
     """`body(arguments, pixel: Pixel, c: Lanes)` everywhere, in any order.
 
-    `effort` is roughly the operations for one value; it sizes the work items.
+    `effort` is roughly the operations for one value; it sizes the work items. Work that `defines` a
+    tensor writes that and nothing else, so a plan may repeat it instead of keeping the result.
     """
 
     body: Body
@@ -91,6 +92,7 @@ class Elementwise:
     over: Extent
     scalar: bool = False
     effort: int = 1
+    defines: Tensor | None = None
 
 
 @dataclass(frozen=True)

@@ -65,8 +65,14 @@ class Emission:
             scheduled = self._packings.shared(work, scheduled)
         for launch in *scheduled.prepare, *scheduled.launches:
             launch.layer = layer
+        max(scheduled.launches, key=lambda launch: launch.flops).work = work
         self.prepare += scheduled.prepare
         (self.prepare if once else self.launches).extend(scheduled.launches)
+
+    def outputs_so_far(self) -> dict[int, Tensor]:
+        """Of the layers whose memory some work has named."""
+        indices = (node.index for node in self.graph.nodes)
+        return {i: self.output(i) for i in indices if self.storage.home(i).owner in self._outputs}
 
     def extent(self, index: int) -> Extent:
         shape = self.storage.shape(index)

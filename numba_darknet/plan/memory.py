@@ -8,16 +8,11 @@ from numpy.typing import NDArray
 
 from numba_darknet.errors import Place
 from numba_darknet.kernels.language import Buffer, Pointer
-from numba_darknet.kernels.records import pointers_in
 from numba_darknet.kernels.tensor import padded
+from numba_darknet.plan.buffers import buffers_of
 from numba_darknet.targets.base import ALIGNMENT, Block, Launch, Program, Target
 
 Offsets = dict[Buffer, int]
-
-
-def buffers_of(launch: Launch) -> list[Buffer]:
-    memories = (pointer.memory for pointer in pointers_in(launch.job))
-    return [memory for memory in memories if isinstance(memory, Buffer)]
 
 
 def footprint(buffer: Buffer) -> int:

@@ -3,14 +3,12 @@
 A recurrent layer multiplies by the same weights at each of hundreds of time steps.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any
 
-from numba_darknet.kernels.language import Buffer, Floats, Pointer
+from numba_darknet.kernels.language import Floats
 from numba_darknet.kernels.passes import Product
-from numba_darknet.kernels.records import Record
-from numba_darknet.plan.memory import buffers_of
+from numba_darknet.plan.buffers import buffers_of, moved
 from numba_darknet.targets.base import Launch, Scheduled
 
 
@@ -30,12 +28,4 @@ class Packings:
             for ours, theirs in zip(scheduled.prepare, earlier, strict=True)
             for own, other in zip(buffers_of(ours), buffers_of(theirs), strict=True)
         }
-        return Scheduled([replace(one, job=_moved(one.job, same)) for one in scheduled.launches])
-
-
-def _moved(value: Any, same: Mapping[Buffer, Buffer]) -> Any:
-    if isinstance(value, Record):
-        return type(value)(**{name: _moved(item, same) for name, item in vars(value).items()})
-    if isinstance(value, Pointer) and isinstance(value.memory, Buffer) and value.memory in same:
-        return replace(value, memory=same[value.memory])
-    return value
+        return Scheduled([moved(one, same) for one in scheduled.launches])

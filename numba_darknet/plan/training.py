@@ -15,6 +15,7 @@ from numba_darknet.kernels.tensor import Tensor
 from numba_darknet.kernels.update import PACE_FLOATS, ROW
 from numba_darknet.plan.emission import Emission, Lessons, ParamKey
 from numba_darknet.plan.optimiser import update_rules, update_work
+from numba_darknet.plan.recomputation import Recomputation
 from numba_darknet.plan.storage import Storage
 from numba_darknet.targets.base import Launch, Target
 
@@ -65,12 +66,14 @@ def plan_training(
         node.layer.emit_forward(emission.emitter(node))
         if node.layer.HAS_LOSS:
             node.layer.emit_loss(emission.emitter(node))
-    early_ends = []
+    early_ends, recomputation = [], Recomputation(emission.launches, emission.outputs_so_far())
     for node in reversed(nodes):
         if node.layer.stopbackward > 1:
             early_ends.append((node.layer.stopbackward, len(emission.launches)))
         if node.index in lessons.wants_delta and emission.has_delta(node.index):
+            start = len(emission.launches)
             node.layer.emit_backward(emission.emitter(node))
+            emission.launches[start:] = recomputation.supplied(emission.launches[start:])
 
     rules = update_rules(graph, offsets, values.size // ROW, barrier)
     pace = Floats(Buffer(PACE_FLOATS, persistent=True))

@@ -28,6 +28,8 @@ class Launch:
     flops: int = 0
     scratch: int = 0  # floats of private memory that a worker needs
     layer: int | None = None
+    performed_share: float = 1.0  # of `flops`, which are those of the direct sum
+    work: Work | None = None  # what it does, unless it only assists another launch
 
     @property
     def variant(self) -> Variant:
@@ -76,6 +78,10 @@ class Target(ABC):
     @abstractmethod
     def compile(self, launches: Sequence[Launch]) -> None:
         """Makes the launches' kernels ready."""
+
+    @abstractmethod
+    def listing(self, launch: Launch) -> str:
+        """The kernel's assembly."""
 
     @abstractmethod
     def reserve(self, floats: int) -> None:

@@ -1,14 +1,29 @@
 """The line that tells a waiting user that kernels are being compiled."""
 
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 Item = TypeVar("Item")
 
 
+class Tally:
+    """What this process has compiled so far."""
+
+    kernels = 0
+    seconds = 0.0
+
+
 def while_compiling(results: Iterable[Item], total: int, target: str) -> Iterator[Item]:
     """Passes `results` on, counting them on standard error."""
+    start = time.perf_counter()
+    yield from _counted(results, total, target)
+    Tally.kernels += total
+    Tally.seconds += time.perf_counter() - start
+
+
+def _counted(results: Iterable[Item], total: int, target: str) -> Iterator[Item]:
     stream = sys.stderr
     if total == 0 or stream is None:
         yield from results

@@ -95,7 +95,7 @@ def train(
             raise Place("--max-boxes").error(f"{cfg} is no detector.", "Leave it out.")
         changes |= {f"{head.index}.max": max_boxes for head in graph.heads}
         graph = read_graph(cfg, changes)
-    task = (_make_task or _task_of)(Path(data), graph, request)
+    task = (_make_task or task_of)(Path(data), graph, request)
     folder = RunFolder(Path(task.backup or "backup" if out is None else out), graph.path.stem)
     folder.refuse_unrelated_run(start)
 
@@ -118,7 +118,7 @@ def train(
     )
 
 
-def _task_of(data: Path, graph: Graph, request: Request) -> Task:
+def task_of(data: Path, graph: Graph, request: Request) -> Task:
     if graph.heads:
         return DetectorTask(data, graph, request)
     require_classifier(graph)

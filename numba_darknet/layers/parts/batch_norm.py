@@ -78,7 +78,8 @@ def emit_folding(e: Emitter, channels: int) -> tuple[Floats, Floats]:
 def emit_batch_norm(e: Emitter, z: Tensor, activation: Activation) -> None:
     statistics = _statistics(e, z)
     e.run(Sums(add_moments, finish_moments, statistics, z.extent, count=2, effort=3))
-    e.run(Elementwise(normalise, Normalising(statistics, e.output, activation), z.extent, effort=5))
+    arguments = Normalising(statistics, e.output, activation)
+    e.run(Elementwise(normalise, arguments, z.extent, effort=5, defines=e.output))
 
 
 def emit_batch_norm_backward(e: Emitter, z: Tensor, activation: Activation) -> None:

@@ -13,20 +13,17 @@ from numba import njit, types
 from numba.core.codegen import CodeLibrary
 from numba.core.compiler import Compiler
 
-from numba_darknet.kernels.language import Floats, Words
+from numba_darknet.kernels.language import Floats
 from numba_darknet.targets.cache import Variant
-from numba_darknet.targets.cpu import words
+from numba_darknet.targets.cpu.instructions import instructions_for
 from numba_darknet.targets.cpu.machine import Machine
-from numba_darknet.targets.lowering.arithmetic import Found
+from numba_darknet.targets.cpu.word_code import KERNEL
 from numba_darknet.targets.lowering.memory import local_array
 from numba_darknet.targets.lowering.records import Specialiser
-from numba_darknet.targets.lowering.types import F32, I8, I32, I64, Call, PointerType, defines
+from numba_darknet.targets.lowering.types import I32, I64, PointerType
 
-VOID = ir.VoidType()
-KERNEL = ir.FunctionType(VOID, [I64.as_pointer(), I64, F32.as_pointer()])
 # These look for closures, arrays and overloads, which the kernel language does not have.
 IDLE_PASSES = {"inline_closure_likes", "inline_overloads", "nopython_rewrites", "with_lifting"}
-X86_FLUSH_BITS, ARM_FLUSH_BIT = 0x8040, 1 << 24
 
 
 class IrLibrary(CodeLibrary):
@@ -106,6 +103,7 @@ def optimised_module(variant: Variant, symbol: str, target_machine: Any) -> Any:
     for library in compiled.library.with_callees({}):
         for part in library.modules:
             module.link_in(part, preserve=True)
+    module.link_in(llvm.parse_assembly(instructions_for(target_machine.triple)))
     module.triple, module.data_layout = target_machine.triple, str(target_machine.target_data)
     for value in *module.functions, *module.global_variables:
         if not value.is_declaration and value.name != symbol:
@@ -138,6 +136,12 @@ def compile_object(variant: Variant, symbol: str, machine: Machine) -> bytes:
     return bytes(target_machine.emit_object(optimised_module(variant, symbol, target_machine)))
 
 
+def assembly(variant: Variant, machine: Machine) -> str:
+    target_machine = target_machine_for(machine)
+    module = optimised_module(variant, variant.entry.__name__, target_machine)
+    return str(target_machine.emit_assembly(module))
+
+
 def _wrapper(compiled: Any, symbol: str, word_count: int) -> Any:
     context, description = compiled.target_context, compiled.fndesc
     module = context.create_module("wrapper")
@@ -157,115 +161,3 @@ def _wrapper(compiled: Any, symbol: str, word_count: int) -> Any:
     )
     builder.ret_void()
     return module
-
-
-def _on_x86(call: Call) -> bool:
-    return bool(call.builder.module.triple.startswith("x86"))
-
-
-def _on_arm(call: Call) -> bool:
-    return bool(call.builder.module.triple.startswith(("aarch64", "arm64")))
-
-
-@defines(words.fetch_add)
-def _fetch_add(counter: Any, amount: Any) -> Found:
-    return types.int64, lambda call: call.builder.atomic_rmw(
-        "add", call.values[0], call.integer(1), "seq_cst"
-    )
-
-
-@defines(words.peek)
-def _peek(counter: Any) -> Found:
-    return types.int64, lambda call: call.builder.load_atomic(call.values[0], "acquire", 8)
-
-
-@defines(words.pause)
-def _pause() -> Found:
-    def emit(call: Call) -> None:
-        if _on_x86(call):
-            call.intrinsic("llvm.x86.sse2.pause", VOID)
-        elif _on_arm(call):
-            call.intrinsic("llvm.aarch64.isb", VOID, I32(15))
-
-    return types.none, emit
-
-
-@defines(words.call)
-def _call(function: Any, record: Any, item: Any, scratch: Any) -> Found:
-    def emit(call: Call) -> None:
-        code = call.builder.inttoptr(call.integer(0), KERNEL.as_pointer())
-        record = call.builder.inttoptr(call.integer(1), I64.as_pointer())
-        call.builder.call(code, [record, call.integer(2), call.values[3]])
-
-    return types.none, emit
-
-
-@defines(words.words_at)
-def _words_at(address: Any) -> Found:
-    return PointerType(Words), lambda call: call.builder.inttoptr(call.integer(0), I64.as_pointer())
-
-
-@defines(words.as_words)
-def _as_words(memory: Any) -> Found:
-    return PointerType(Words), lambda call: call.builder.bitcast(call.values[0], I64.as_pointer())
-
-
-@defines(words.as_floats)
-def _as_floats(memory: Any) -> Found:
-    return PointerType(Floats), lambda call: call.builder.bitcast(call.values[0], F32.as_pointer())
-
-
-@defines(words.distance)
-def _distance(start: Any, end: Any) -> Found:
-    def emit(call: Call) -> Any:
-        first, last = (call.builder.ptrtoint(value, I64) for value in call.values)
-        return call.builder.ashr(call.builder.sub(last, first), I64(2))
-
-    return types.int64, emit
-
-
-@defines(words.prefetch)
-def _prefetch(address: Any) -> Found:
-    def emit(call: Call) -> None:
-        line = call.builder.bitcast(call.values[0], I8.as_pointer())
-        call.intrinsic("llvm.prefetch.p0", VOID, line, I32(0), I32(3), I32(1))
-
-    return types.none, emit
-
-
-def _set_float_mode(call: Call, mode: Any) -> None:
-    if _on_x86(call):
-        slot = local_array(call.builder, I32, 1)
-        call.builder.store(call.builder.trunc(mode, I32), slot)
-        call.intrinsic("llvm.x86.sse.ldmxcsr", VOID, slot)
-    elif _on_arm(call):
-        call.intrinsic("llvm.aarch64.set.fpcr", VOID, mode)
-
-
-@defines(words.flush_denormals)
-def _flush_denormals() -> Found:
-    def emit(call: Call) -> Any:
-        mode, bits = I64(0), 0
-        if _on_x86(call):
-            slot = local_array(call.builder, I32, 1)
-            call.intrinsic("llvm.x86.sse.stmxcsr", VOID, slot)
-            mode, bits = call.builder.zext(call.builder.load(slot), I64), X86_FLUSH_BITS
-        elif _on_arm(call):
-            mode, bits = call.intrinsic("llvm.aarch64.get.fpcr", I64), ARM_FLUSH_BIT
-        _set_float_mode(call, call.builder.or_(mode, I64(bits)))
-        return mode
-
-    return types.int64, emit
-
-
-@defines(words.restore_float_mode)
-def _restore_float_mode(mode: Any) -> Found:
-    return types.none, lambda call: _set_float_mode(call, call.integer(0))
-
-
-@defines(words.ticks)
-def _ticks() -> Found:
-    # Arm's cycle counter is closed to user programs.
-    return types.int64, lambda call: call.intrinsic(
-        "llvm.readcyclecounter" if _on_x86(call) else "llvm.readsteadycounter", I64
-    )

@@ -12,6 +12,7 @@ from numba_darknet.targets.cache import KernelCache, Variant
 from numba_darknet.targets.cpu.machine import Machine, this_machine
 from numba_darknet.targets.progress import while_compiling
 
+COMPILER_MODULES = "codegen", "instructions", "word_code"
 PREFIX = "nd_"  # of a kernel's symbol, before its cache key
 # Calls through ctypes release the GIL.
 NativeKernel = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
@@ -21,7 +22,8 @@ class Loader:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         description = f"{machine.triple} {machine.name} {machine.features}"
-        self._cache = KernelCache("cpu", description, [Path(__file__).with_name("codegen.py")])
+        compiler = [Path(__file__).with_name(f"{name}.py") for name in COMPILER_MODULES]
+        self._cache = KernelCache("cpu", description, compiler)
         self._addresses: dict[Variant, int] = {}
         self._symbols: dict[str, int] = {}
         self._engine = _immortal_engine(machine)

@@ -41,6 +41,11 @@ def block_grid(over: Extent) -> Extent:
     return Extent(over.n, ceil_div(over.h, OUTPUTS), ceil_div(over.w, OUTPUTS), over.c)
 
 
+def performed_share(over: Extent) -> float:
+    """The multiplications for an output, as a share of the direct sum's."""
+    return POINTS * block_grid(over).pixels / (9 * over.pixels)
+
+
 @device
 def transform_patch(
     a: Reach,

@@ -104,6 +104,11 @@ class CpuTarget(Target):
     def compile(self, launches: Sequence[Launch]) -> None:
         loader().addresses([REPLAY, *(launch.variant for launch in launches)])
 
+    def listing(self, launch: Launch) -> str:
+        from numba_darknet.targets.cpu.codegen import assembly
+
+        return assembly(launch.variant, self.machine)
+
     def reserve(self, floats: int) -> None:
         # The system promises more than it has, and would end the process at the first step.
         if 4 * floats > free_memory():

@@ -34,6 +34,7 @@ from numba_darknet.targets.cpu.patches import (
     Planes,
     block_grid,
     multiply_matrix,
+    performed_share,
     transform_patch,
 )
 from numba_darknet.targets.cpu.taps import Reach
@@ -103,10 +104,9 @@ def schedule_winograd_gradient(
     sizes = *limits, share, chunk, depth, parts, group, groups
     job = WinogradGradient(patches, work.delta, panels, tile, inputs, deltas, sums, *sizes)
     items = copies * parts * groups
-    return [
-        Launch("filter_gradient winograd", sum_points, job, items, work.flops, sums.end),
-        schedule_sweep(unpacking, machine, threads),
-    ]
+    launch = Launch("filter_gradient winograd", sum_points, job, items, work.flops, sums.end)
+    launch.performed_share = performed_share(work.delta)
+    return [launch, schedule_sweep(unpacking, machine, threads)]
 
 
 @device

@@ -1,5 +1,7 @@
 """A 3 x 3 product by Winograd's method. An item goes all the way, so its data stays in cache."""
 
+from dataclasses import replace
+
 from numba_darknet.kernels import winograd
 from numba_darknet.kernels.language import (
     Buffer,
@@ -41,6 +43,7 @@ from numba_darknet.targets.cpu.patches import (
     Planes,
     block_grid,
     multiply_matrix,
+    performed_share,
     point_step,
     transform_patch,
 )
@@ -112,7 +115,8 @@ def schedule_winograd_product(work: Product, machine: Machine, threads: int) -> 
     )
     name, items = f"{work.finish.__name__} winograd", parts * ceil_div(count, group)
     launch = Launch(name, multiply_points, job, items, work.flops, outputs.end)
-    transforming = schedule_sweep(transform, machine, threads)
+    launch.performed_share = performed_share(over)
+    transforming = replace(schedule_sweep(transform, machine, threads), flops=0)
     if work.weights_change:
         return Scheduled([transforming, launch])
     return Scheduled([launch], [transforming])

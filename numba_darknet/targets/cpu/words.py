@@ -1,4 +1,4 @@
-"""Words of the kernel language that only the CPU has. `codegen.py` holds their code."""
+"""Words of the kernel language that only the CPU has. `word_code.py` holds their code."""
 
 from numba_darknet.kernels.language import Floats, Words, compiled_only
 

@@ -1,0 +1,99 @@
+"""`nd bench`: a network's latency and throughput, alone or against other engines."""
+
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from numba_darknet.cli import options
+from numba_darknet.cli.output import prepare_json, printable, results_console, write_json
+from numba_darknet.errors import Place
+
+if TYPE_CHECKING:
+    from numba_darknet.profiling.subjects import Subject
+    from numba_darknet.race.contest import Result
+
+
+def bench(
+    cfg: options.CfgArgument,
+    weights: options.OptionalWeights = None,
+    train: options.TimeTraining = False,
+    batch: options.TimedBatch = None,
+    assignments: options.TimedOverrides = None,
+    seconds: options.Seconds = 3.0,
+    race: Annotated[
+        bool,
+        typer.Option("--race", help="Also race the other engines that are installed, on the CPU."),
+    ] = False,
+    json: options.Json = None,
+    device: options.Device = None,
+    cpu: options.Cpu = False,
+    gpu: options.Gpu = False,
+    threads: options.Threads = None,
+    precision: options.Precision = "fp32",
+    workspace_mb: options.WorkspaceMb = None,
+) -> None:
+    """Measure a network's latency and throughput."""
+    import numpy as np
+
+    from numba_darknet.profiling import subjects
+    from numba_darknet.profiling.measuring import call_times_ms
+    from numba_darknet.race.report import result_text
+    from numba_darknet.training.settings import parse_assignments
+
+    computing = options.device_options(device, cpu, gpu, threads, precision, workspace_mb)
+    overrides = parse_assignments(assignments)
+    if race and (overrides.keys() - {"width", "height"} or (not train and (batch or 1) > 1)):
+        raise Place("--race").error(
+            "the other engines get the cfg as it is, and one picture at inference.",
+            "Leave out --batch, and --set only width and height.",
+        )
+    prepare_json(json, cfg, weights)
+    make = subjects.training if train else subjects.inference
+    subject, console = make(cfg, weights, batch, overrides, **computing), results_console(json)
+
+    times = call_times_ms(subject.call, seconds)
+    best, median, slow = np.percentile(times, [0, 50, 95]).tolist()
+    rate, shape = 1000 * subject.rows / median, subject.graph.input
+    what = "a training step" if train else "a forward pass"
+    console.print(
+        printable(f"{cfg}, {shape}: {what} of batch {subject.rows} on {subject.target.name}")
+    )
+    console.print(
+        f"Latency: {median:.2f} ms (best {best:.2f}, 95th percentile {slow:.2f}, {len(times)} calls)"
+    )
+    console.print(f"Throughput: {rate:,.1f} {'rows' if subject.graph.net.flat else 'pictures'}/s")
+    result = _race(subject, weights, threads) if race else None
+    if result is not None:
+        console.print(printable(f"\n{result_text(result)}"))
+
+    report = {"device": subject.target.name, "batch": subject.rows, "calls": len(times)}
+    report |= {"median_ms": median, "best_ms": best, "p95_ms": slow, "rows_per_s": rate}
+    write_json(report | {"race": None if result is None else asdict(result)}, json)
+    if result is not None and any(entry.failed for entry in result.engines.values()):
+        raise typer.Exit(1)
+
+
+def _race(subject: "Subject", weights: Path | None, threads: int | None) -> "Result":
+    from numba_darknet.race.contest import CannotRun, Contest
+    from numba_darknet.race.inference import race_inference
+    from numba_darknet.race.peers import PEERS
+    from numba_darknet.race.timing import Schedule
+    from numba_darknet.race.training import race_training
+    from numba_darknet.targets.cpu.machine import usable_cores
+
+    graph, threads = subject.graph, threads or usable_cores()
+    size = None if graph.net.flat else (graph.input.w, graph.input.h)
+    contest = Contest(
+        graph.path.stem, graph.path, weights, size, graph.net.rows if subject.trainer else 1
+    )
+    with TemporaryDirectory(prefix="nd-bench-") as folder:
+        try:
+            if subject.trainer:
+                return race_training(contest, threads, Schedule(), Path(folder))
+            return race_inference(contest, PEERS, threads, Schedule(), Path(folder))
+        except CannotRun as reason:
+            cause = f"random weights cannot be fitted to this network: {reason}."
+            raise Place("--race").error(cause, "Give WEIGHTS.") from None

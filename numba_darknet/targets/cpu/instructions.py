@@ -1,0 +1,66 @@
+"""The few instructions that differ between processors, as LLVM functions that kernels link to."""
+
+_X86 = """
+define void @nd_pause() alwaysinline {
+  call void @llvm.x86.sse2.pause()
+  ret void
+}
+define i64 @nd_flush_denormals() alwaysinline {
+  %slot = alloca i32
+  call void @llvm.x86.sse.stmxcsr(ptr %slot)
+  %word = load i32, ptr %slot
+  %mode = zext i32 %word to i64
+  %flushing = or i64 %mode, u0x8040
+  call void @nd_set_float_mode(i64 %flushing)
+  ret i64 %mode
+}
+define void @nd_set_float_mode(i64 %mode) alwaysinline {
+  %slot = alloca i32
+  %word = trunc i64 %mode to i32
+  store i32 %word, ptr %slot
+  call void @llvm.x86.sse.ldmxcsr(ptr %slot)
+  ret void
+}
+define i64 @nd_ticks() alwaysinline {
+  %now = call i64 @llvm.readcyclecounter()
+  ret i64 %now
+}
+"""
+
+# Arm's cycle counter is closed to user programs; its virtual timer is not.
+_ARM = """
+define void @nd_pause() alwaysinline {
+  call void @llvm.aarch64.isb(i32 15)
+  ret void
+}
+define i64 @nd_flush_denormals() alwaysinline {
+  %mode = call i64 @llvm.aarch64.get.fpcr()
+  %flushing = or i64 %mode, u0x1000000
+  call void @llvm.aarch64.set.fpcr(i64 %flushing)
+  ret i64 %mode
+}
+define void @nd_set_float_mode(i64 %mode) alwaysinline {
+  call void @llvm.aarch64.set.fpcr(i64 %mode)
+  ret void
+}
+define i64 @nd_ticks() alwaysinline {
+  %now = call i64 @llvm.read_volatile_register.i64(metadata !{!"cntvct_el0"})
+  ret i64 %now
+}
+"""
+
+_OTHER = """
+define void @nd_pause() alwaysinline { ret void }
+define i64 @nd_flush_denormals() alwaysinline { ret i64 0 }
+define void @nd_set_float_mode(i64 %mode) alwaysinline { ret void }
+define i64 @nd_ticks() alwaysinline {
+  %now = call i64 @llvm.readsteadycounter()
+  ret i64 %now
+}
+"""
+
+
+def instructions_for(triple: str) -> str:
+    if triple.startswith("x86"):
+        return _X86
+    return _ARM if triple.startswith(("aarch64", "arm64")) else _OTHER

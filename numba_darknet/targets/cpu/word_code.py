@@ -1,0 +1,97 @@
+"""Code for the words that only the CPU has."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from numba_darknet.kernels.language import Floats, Words
+from numba_darknet.targets.cpu import words
+from numba_darknet.targets.lowering.arithmetic import Found
+from numba_darknet.targets.lowering.types import F32, I8, I32, I64, Call, Emit, PointerType, defines
+
+VOID = ir.VoidType()
+KERNEL = ir.FunctionType(VOID, [I64.as_pointer(), I64, F32.as_pointer()])
+
+
+@defines(words.fetch_add)
+def _fetch_add(counter: Any, amount: Any) -> Found:
+    return types.int64, lambda call: call.builder.atomic_rmw(
+        "add", call.values[0], call.integer(1), "seq_cst"
+    )
+
+
+@defines(words.peek)
+def _peek(counter: Any) -> Found:
+    return types.int64, lambda call: call.builder.load_atomic(call.values[0], "acquire", 8)
+
+
+@defines(words.call)
+def _call(function: Any, record: Any, item: Any, scratch: Any) -> Found:
+    def emit(call: Call) -> None:
+        code = call.builder.inttoptr(call.integer(0), KERNEL.as_pointer())
+        record = call.builder.inttoptr(call.integer(1), I64.as_pointer())
+        call.builder.call(code, [record, call.integer(2), call.values[3]])
+
+    return types.none, emit
+
+
+@defines(words.words_at)
+def _words_at(address: Any) -> Found:
+    return PointerType(Words), lambda call: call.builder.inttoptr(call.integer(0), I64.as_pointer())
+
+
+@defines(words.as_words)
+def _as_words(memory: Any) -> Found:
+    return PointerType(Words), lambda call: call.builder.bitcast(call.values[0], I64.as_pointer())
+
+
+@defines(words.as_floats)
+def _as_floats(memory: Any) -> Found:
+    return PointerType(Floats), lambda call: call.builder.bitcast(call.values[0], F32.as_pointer())
+
+
+@defines(words.distance)
+def _distance(start: Any, end: Any) -> Found:
+    def emit(call: Call) -> Any:
+        first, last = (call.builder.ptrtoint(value, I64) for value in call.values)
+        return call.builder.ashr(call.builder.sub(last, first), I64(2))
+
+    return types.int64, emit
+
+
+@defines(words.prefetch)
+def _prefetch(address: Any) -> Found:
+    def emit(call: Call) -> None:
+        line = call.builder.bitcast(call.values[0], I8.as_pointer())
+        call.intrinsic("llvm.prefetch.p0", VOID, line, I32(0), I32(3), I32(1))
+
+    return types.none, emit
+
+
+@defines(words.pause)
+def _pause() -> Found:
+    return types.none, _instruction("nd_pause", VOID)
+
+
+@defines(words.flush_denormals)
+def _flush_denormals() -> Found:
+    return types.int64, _instruction("nd_flush_denormals", I64)
+
+
+@defines(words.restore_float_mode)
+def _restore_float_mode(mode: Any) -> Found:
+    return types.none, _instruction("nd_set_float_mode", VOID)
+
+
+@defines(words.ticks)
+def _ticks() -> Found:
+    return types.int64, _instruction("nd_ticks", I64)
+
+
+def _instruction(name: str, result: Any) -> Emit:
+    def emit(call: Call) -> Any:
+        value = call.intrinsic(name, result, *call.values)
+        return None if result == VOID else value
+
+    return emit

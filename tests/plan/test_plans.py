@@ -1,0 +1,73 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import numba_darknet as nd
+from numba_darknet.kernels.language import Buffer
+from numba_darknet.plan.memory import pack_by_lifetime
+
+NET = "[net]\nbatch=2\nwidth=7\nheight=6\nchannels=3\nlearning_rate=0.01\n"
+CONV = "[conv]\nfilters=16\nactivation=leaky\n"
+BLOCK = (
+    f"{CONV}{CONV}[dropout]\nprobability=0\n[shortcut]\nfrom=0\n"
+    f"[route]\nlayers=-1\ngroups=2\ngroup_id=1\n{CONV}[route]\nlayers=-1,3\n"
+    "[conv]\nfilters=2\nactivation=linear\n"
+)
+
+
+@pytest.fixture
+def cfg(tmp_path):
+    def write(text):
+        (tmp_path / "net.cfg").write_text(NET + text)
+        return tmp_path / "net.cfg"
+
+    return write
+
+
+def test_routes_dropout_and_shortcuts_cost_no_launch(cfg, rng):
+    x, net = rng.random((1, 3, 6, 7)), nd.load(cfg(BLOCK), device="cpu")
+    assert {launch.layer for launch in net._plan.forward} == {0, 1, 5, 7}
+    outputs = nd.load(cfg(BLOCK), outputs=range(8), device="cpu").forward(x)
+    np.testing.assert_allclose(outputs[3], outputs[0] + outputs[1], atol=1e-6)
+    np.testing.assert_array_equal(outputs[4], outputs[3][:, 8:])
+    np.testing.assert_array_equal(outputs[6], np.concatenate([outputs[5], outputs[3]], axis=1))
+    np.testing.assert_allclose(net.forward(x)[0], outputs[7], atol=1e-6)
+
+
+def test_layers_that_no_output_needs_do_not_run(cfg):
+    net = nd.load(cfg(BLOCK), outputs=[1], device="cpu")
+    assert {launch.layer for launch in net._plan.forward} == {0, 1}
+
+
+def test_deltas_through_shared_memory_are_the_true_gradient(cfg, tmp_path, rng):
+    """Along the step that training took, the loss falls as fast as the gradient promises."""
+    path, x, truth = cfg(BLOCK + "[cost]\n"), rng.random((2, 3, 6, 7)), rng.random((2, 2, 6, 7))
+    rate, files = 2e-5, [tmp_path / name for name in ("before", "after")]
+    trainer = nd.Trainer(path, overrides={"learning_rate": rate, "decay": 0})
+    trainer.save(files[0])
+    first = trainer.step(x, truth)
+    trainer.save(files[1])
+    before, after = (np.fromfile(file, np.float32, offset=20).astype(float) for file in files)
+    promised = 2 * np.square(after - before).sum() / rate  # a delta is half the derivative
+    assert first - trainer.step(x, truth) == pytest.approx(promised, rel=0.02)
+
+
+@settings(derandomize=True)
+@given(st.lists(st.lists(st.integers(0, 11), max_size=4), max_size=25))
+def test_buffers_that_are_alive_at_once_never_overlap(numbers):
+    buffers = [Buffer(1 + 37 * number % 100) for number in range(12)]
+    uses = [[buffers[number] for number in launch] for launch in numbers]
+    offsets = pack_by_lifetime(uses)
+    times = {buffer: [t for t, used in enumerate(uses) if buffer in used] for buffer in offsets}
+    for a, b in combinations(offsets, 2):
+        if times[a][0] <= times[b][-1] and times[b][0] <= times[a][-1]:
+            assert offsets[a] + a.floats <= offsets[b] or offsets[b] + b.floats <= offsets[a]
+
+
+def test_a_chain_of_buffers_needs_room_for_two():
+    chain = [Buffer(1024) for _ in range(20)]
+    offsets = pack_by_lifetime([chain[i : i + 2] for i in range(19)])
+    assert len(set(offsets.values())) == 2
