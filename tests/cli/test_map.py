@@ -2,10 +2,14 @@ import json
 from pathlib import Path
 
 import pytest
+from PIL import Image
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 from support.command import run_nd
 from support.dots import GREEN, RED, write_detector, write_picture
 
 import numba_darknet as nd
+from numba_darknet.drawing import class_colour
 
 MODEL = "dots.cfg", "dots.weights"
 
@@ -91,3 +95,42 @@ def test_bad_settings_are_refused():
     write_data("valid=valid.txt\nclasses=3")
     with pytest.raises(nd.DarknetError, match=r"classes=3, but dots\.cfg has classes=2"):
         nd.evaluate("set/a.data", *MODEL)
+
+
+def test_coco_results_give_pycocotools_our_ap(capsys):
+    boxes = [(5, 7, [1, 2, 1, 1]), (5, 2, [3, 0.1875, 1, 0.625]), (6, 7, [1.5, 1.5, 1, 1])]
+    content = {
+        "images": [{"id": 6, "file_name": "b.png"}, {"id": 5, "file_name": "set\\a.png"}],
+        "categories": [{"id": 2, "name": "green"}, {"id": 7, "name": "red"}],
+        "annotations": [
+            {"id": number, "image_id": i, "category_id": c, "bbox": box, "area": 1, "iscrowd": 0}
+            for number, (i, c, box) in enumerate(boxes, 1)
+        ],
+    }
+    Path("truth.json").write_text(json.dumps(content))
+    flags = "--coco-results", "found.json", "--coco-annotations", "truth.json", "--json", "-"
+    ours = json.loads(run_nd(capsys, "map", "set/a.data", *MODEL, *flags).out)["map_50_95"]
+    truth = COCO("truth.json")
+    theirs = COCOeval(truth, truth.loadRes("found.json"), "bbox")
+    theirs.evaluate()
+    theirs.accumulate()
+    theirs.summarize()
+    assert ours == pytest.approx(theirs.stats[0]) == pytest.approx((51 / 101 + 0.3) / 2)
+
+
+def test_coco_results_go_by_stems_and_class_numbers_by_default():
+    nd.evaluate("set/a.data", *MODEL, coco_results="found.json")
+    best = json.loads(Path("found.json").read_text())[0]
+    assert (best["image_id"], best["category_id"], best["bbox"]) == ("a", 0, [1, 2, 1, 1])
+    with pytest.raises(nd.DarknetError, match="overwrite an input"):
+        nd.evaluate("set/a.data", *MODEL, coco_results="set/valid.txt")
+
+
+def test_plots_show_the_curves_and_the_matrix():
+    nd.evaluate("set/a.data", *MODEL, plots="plots")
+    curves, matrix = (
+        {colour for _, colour in Image.open(f"plots/{name}.png").getcolors(1 << 20)}
+        for name in ("precision_recall", "confusion")
+    )
+    assert {tuple(value * 4 // 5 for value in class_colour(i)) for i in (0, 1)} <= curves
+    assert {(31, 99, 196), (143, 177, 226)} <= matrix  # all of a row, and half of one
