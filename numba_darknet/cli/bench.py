@@ -61,9 +61,8 @@ def bench(
     console.print(
         printable(f"{cfg}, {shape}: {what} of batch {subject.rows} on {subject.target.name}")
     )
-    console.print(
-        f"Latency: {median:.2f} ms (best {best:.2f}, 95th percentile {slow:.2f}, {len(times)} calls)"
-    )
+    spread = f"best {best:.2f}, 95th percentile {slow:.2f}, {len(times)} calls"
+    console.print(f"Latency: {median:.2f} ms ({spread})")
     console.print(f"Throughput: {rate:,.1f} {'rows' if subject.graph.net.flat else 'pictures'}/s")
     result = _race(subject, weights, threads) if race else None
     if result is not None:

@@ -11,6 +11,7 @@ from rich.console import Console
 from numba_darknet.background import work_ahead
 from numba_darknet.cli import options
 from numba_darknet.cli.output import (
+    above_bar,
     plain_table,
     prepare_json,
     printable,
@@ -80,7 +81,7 @@ def classify(
                     show_error(error)
                     continue
                 labels = net.classify(pixels, top)
-                (_show_line if many else _show_table)(console, picture, labels)
+                (_show_line if many else _show_table)(above_bar(console), picture, labels)
                 records = [asdict(label) for label in labels]
                 frames.append({"frame_id": number, "filename": str(picture), "labels": records})
     finally:  # after Ctrl-C, the pictures done so far still count
