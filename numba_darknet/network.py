@@ -20,8 +20,8 @@ from numba_darknet.formats.pictures import Picture, read_picture
 from numba_darknet.formats.tree import Tree
 from numba_darknet.graph.graph import Graph
 from numba_darknet.model import Model, read_graph
+from numba_darknet.plan.fitting import fitted
 from numba_darknet.plan.inference import plan_inference
-from numba_darknet.plan.memory import Memory
 from numba_darknet.plan.states import clear_states
 from numba_darknet.results import Detection, Label
 from numba_darknet.scoring.nms import suppress
@@ -47,12 +47,13 @@ class Network:
         # `detect` needs the heads, whichever layers `forward` was asked for.
         computed = [*_outputs, *(head.index for head in self._graph.heads)]
         computed += [self._graph.last_output] if label_count(self._graph) else []  # for `classify`
-        plan = plan_inference(self._graph, _model.arrays, _target, self._batch, computed)
-        shortage = Place(self._graph.path), "Use a smaller batch, width or height."
-        exchanged = [plan.input, *plan.outputs.values()]
-        self._plan = plan
-        self._memory = Memory(_target, plan.prepare, plan.forward, exchanged, shortage)
-        self._program = self._memory.program(plan.forward)
+        self._plan, self._memory = fitted(
+            _target,
+            lambda: plan_inference(self._graph, _model.arrays, _target, self._batch, computed),
+            Place(self._graph.path),
+            lambda: "Use a smaller batch, width or height.",
+        )
+        self._program = self._memory.program(self._plan.forward)
         self._turn = threading.Lock()
 
     def forward(self, x: ArrayLike) -> list[NDArray[np.float32]]:

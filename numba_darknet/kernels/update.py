@@ -11,8 +11,9 @@ ROW = 64
 # A row's rule: a factor on the rate, the decay, the first iteration that changes it, and the
 # largest size of a value and of a velocity.
 FACTOR, DECAY, FIRST, LIMIT, VELOCITY_LIMIT, RULE_FLOATS = range(6)
-# What the host writes for each update. The last two undo the bias of Adam's young averages.
-RATE, NUMBER, MEAN_GAIN, SQUARE_GAIN, PACE_FLOATS = range(5)
+# What the host writes for each update. The gains undo the bias of Adam's young averages, and the
+# last is the share of the weights' moving average that stays.
+RATE, NUMBER, MEAN_GAIN, SQUARE_GAIN, STAYING, PACE_FLOATS = range(6)
 
 
 class Descent(Record):
@@ -32,6 +33,18 @@ class Adam(Descent):
     squares: Tensor
     square_momentum: float
     epsilon: float
+
+
+class Averaging(Record):
+    values: Tensor
+    averages: Tensor
+    pace: Floats
+
+
+@kernel
+def average(a: Averaging, row: Pixel, c: Lanes) -> None:
+    value = a.values[row.at, c]
+    a.averages[row.at, c] = value + a.pace[STAYING] * (a.averages[row.at, c] - value)
 
 
 @kernel

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Layer, Shape
 from numba_darknet.kernels.copies import as_deposit
-from numba_darknet.layers.parts.rearranging import in_order, rearrange
+from numba_darknet.layers.parts.rearranging import reshape
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,5 +23,4 @@ class Contrastive(Layer):
         raise self.error("", "is not supported in training.", "Remove it to train the rest.")
 
     def emit_forward(self, e: Emitter) -> None:
-        x = e.inputs[0]
-        e.run(rearrange(e, x, as_deposit(e.output), in_order(x)))
+        e.run(reshape(e, e.inputs[0], as_deposit(e.output)))

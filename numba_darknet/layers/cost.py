@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from numba_darknet.graph.emitter import Emitter
+from numba_darknet.graph.layer import Layer, Shape
 from numba_darknet.graph.options import Choice
+from numba_darknet.kernels.copies import as_deposit
 from numba_darknet.kernels.language import Vec, device, where
 from numba_darknet.kernels.maths import absolute, clamp
 from numba_darknet.layers.parts.comparing import IGNORED, emit_comparison
-from numba_darknet.layers.parts.joining import Joining
+from numba_darknet.layers.parts.rearranging import reshape
 
 
 # As in Darknet, each delta is half the derivative of its cost.
@@ -34,12 +36,23 @@ RULES = {"sse": squared, "masked": masked, "smooth": smooth}
 
 
 @dataclass(frozen=True, kw_only=True)
-class CostLayer(Joining):
+class CostLayer(Layer):
     type: Annotated[str, Choice(RULES)] = "sse"
     scale: float = 1.0
 
+    FLAT = True
     HAS_LOSS = True
-    UNSUPPORTED_IN_TRAINING = Joining.UNSUPPORTED_IN_TRAINING | {"ratio", "noobj", "thresh"}
+    UNSUPPORTED_IN_TRAINING = frozenset({"ratio", "noobj", "thresh"})
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return Shape(inputs[0].size, 1, 1)
+
+    def emit_forward(self, e: Emitter) -> None:
+        e.run(reshape(e, e.inputs[0], as_deposit(e.output)))
+
+    def emit_backward(self, e: Emitter) -> None:
+        if (delta := e.input_delta()) is not None:
+            e.run(reshape(e, e.delta, delta))
 
     def emit_loss(self, e: Emitter) -> None:
         emit_comparison(e, RULES[self.type], self.scale)

@@ -16,7 +16,7 @@ from numba_darknet.kernels.tensor import Extent
 from numba_darknet.layers.parts import detection_loss
 from numba_darknet.layers.parts.chance import salt
 from numba_darknet.layers.parts.comparing import emit_square_cost
-from numba_darknet.layers.parts.rearranging import in_order, rearrange
+from numba_darknet.layers.parts.rearranging import reshape
 from numba_darknet.layers.parts.softening import emit_softmax
 
 # A cell learns from the first box in it, wherever in the picture's list that stands.
@@ -62,7 +62,7 @@ class Detection(Head):
 
     def emit_forward(self, e: Emitter) -> None:
         x, y = e.inputs[0], e.output
-        e.run(rearrange(e, x, as_deposit(y), in_order(x)))
+        e.run(reshape(e, x, as_deposit(y)))
         if self.softmax:
             emit_softmax(e, y, y, [(i * self.classes, self.classes) for i in range(self.side**2)])
 
@@ -93,7 +93,7 @@ class Detection(Head):
 
     def emit_backward(self, e: Emitter) -> None:
         if (delta := e.input_delta()) is not None:
-            e.run(rearrange(e, e.delta, delta, in_order(delta)))
+            e.run(reshape(e, e.delta, delta))
 
     def decode(self, output: NDArray[np.float32], thresh: float, network: Shape) -> Candidates:
         cells = self.side**2

@@ -22,6 +22,7 @@ from numba_darknet.layers.parts.rearranging import (
     in_order,
     rearrange,
     rearrange_back,
+    reshape,
 )
 from numba_darknet.layers.parts.weighted import POINT, emit_bias_gradient, spread_for
 
@@ -62,7 +63,7 @@ class Local(Activated):
     def emit_backward(self, e: Emitter) -> None:
         self.emit_activation_backward(e)
         flat = e.tensor("flat delta", flat_like(e.delta))
-        e.run(rearrange(e, e.delta, as_deposit(flat), in_order(e.delta)))
+        e.run(reshape(e, e.delta, as_deposit(flat)))
         emit_bias_gradient(e, flat)
         delta, shares = e.input_delta(), self._patches(e, "patches' delta")
         for position, product, inner in self._positions(e):

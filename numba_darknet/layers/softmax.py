@@ -7,11 +7,11 @@ from numba_darknet.formats.tree import Tree, read_tree
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Layer, Shape
 from numba_darknet.graph.options import Positive, Range
-from numba_darknet.kernels.copies import as_deposit, copy
+from numba_darknet.kernels.copies import as_deposit
 from numba_darknet.kernels.language import Vec, device, where
 from numba_darknet.kernels.maths import log
 from numba_darknet.layers.parts.comparing import IGNORED, emit_comparison
-from numba_darknet.layers.parts.rearranging import emit_flattening, in_order, rearrange
+from numba_darknet.layers.parts.rearranging import emit_flattening, reshape
 from numba_darknet.layers.parts.softening import emit_softmax
 
 
@@ -48,7 +48,7 @@ class Softmax(Layer):
         if self.spatial and not self.tree:
             shares = e.tensor("shares", x)
             emit_softmax(e, x, shares, [(0, x.c)])  # as in Darknet, without the temperature
-            e.run(rearrange(e, shares, as_deposit(y), in_order(x)))
+            e.run(reshape(e, shares, as_deposit(y)))
         else:
             emit_softmax(e, emit_flattening(e).inputs[0], y, self.runs(y.c), self.temperature)
 
@@ -59,7 +59,7 @@ class Softmax(Layer):
     def emit_backward(self, e: Emitter) -> None:
         # No Jacobian, as in Darknet: so a [cost] after it doubles the gradient.
         if (x := e.input_delta()) is not None:
-            e.run(copy(e.delta, x) if x.h * x.w == 1 else rearrange(e, e.delta, x, in_order(x)))
+            e.run(reshape(e, e.delta, x))
 
 
 @device

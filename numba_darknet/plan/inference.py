@@ -12,6 +12,7 @@ from numba_darknet.kernels.language import Buffer, Floats
 from numba_darknet.kernels.passes import Elementwise
 from numba_darknet.kernels.tensor import Tensor
 from numba_darknet.plan.emission import Emission, ParamKey
+from numba_darknet.plan.memory import Demands
 from numba_darknet.plan.storage import Storage
 from numba_darknet.targets.base import Launch, Target
 
@@ -25,6 +26,10 @@ class InferencePlan:
     prepare: list[Launch]
     forward: list[Launch]
     states: list[Tensor]
+
+    @property
+    def demands(self) -> Demands:
+        return Demands(self.prepare, self.forward, [self.input, *self.outputs.values()])
 
 
 def plan_inference(

@@ -11,30 +11,65 @@ from numba_darknet.graph.net import NetOptions
 from numba_darknet.kernels.language import Buffer, Floats
 from numba_darknet.kernels.passes import Elementwise
 from numba_darknet.kernels.tensor import Extent, Tensor, ceil_div
-from numba_darknet.kernels.update import ROW, Adam, Descent, descend, descend_adaptively
+from numba_darknet.kernels.update import (
+    PACE_FLOATS,
+    ROW,
+    Adam,
+    Averaging,
+    Descent,
+    average,
+    descend,
+    descend_adaptively,
+)
 from numba_darknet.plan.emission import ParamKey
 
 
-def update_work(
-    net: NetOptions, rules: NDArray[np.float32], block: Floats, gradients: Floats, pace: Floats
-) -> Elementwise:
-    def rows(data: Floats | None = None) -> Tensor:
-        return Tensor(1, 1, len(rules), ROW, data or Floats(Buffer(len(rules) * ROW, True)), ROW)
+class Optimiser:
+    """`blocks` has all that lasts from update to update, each laid out like the parameters."""
 
-    common = rows(block), rows(gradients), rows(), Floats(Buffer(rules.size, True, rules)), pace
-    over = Extent(1, 1, len(rules), ROW)
-    if net.adam:
-        adam = Adam(*common, net.B1, rows(), net.B2, net.eps)
-        return Elementwise(descend_adaptively, adam, over, effort=16)
-    return Elementwise(descend, Descent(*common, net.momentum), over, effort=8)
+    def __init__(
+        self, net: NetOptions, values: NDArray[np.float32], rules: NDArray[np.float32]
+    ) -> None:
+        self._net, self.rules = net, rules
+        initials = {"values": values, "gradients": None, "velocities": None}
+        initials |= {"squares": None} if net.adam else {}
+        initials |= {"averages": values} if net.ema_alpha else {}
+        blocks = {name: Buffer(values.size, True, initial) for name, initial in initials.items()}
+        table, pace = Buffer(rules.size, True, rules), Buffer(PACE_FLOATS, persistent=True)
+        self.buffers = [*blocks.values(), table, pace]
+        self.blocks = {name: Floats(buffer) for name, buffer in blocks.items()}
+        self._table, self.pace = Floats(table), Floats(pace)
+        self.extent = Extent(1, 1, len(rules), ROW)
+
+    def rows(self, block: str) -> Tensor:
+        return Tensor(1, 1, len(self.rules), ROW, self.blocks[block], ROW)
+
+    def work(self) -> list[Elementwise]:
+        net, rows, over = self._net, self.rows, self.extent
+        common = rows("values"), rows("gradients"), rows("velocities"), self._table, self.pace
+        if net.adam:
+            adam = Adam(*common, net.B1, rows("squares"), net.B2, net.eps)
+            work = [Elementwise(descend_adaptively, adam, over, effort=16)]
+        else:
+            work = [Elementwise(descend, Descent(*common, net.momentum), over, effort=8)]
+        if net.ema_alpha:
+            averaging = Averaging(rows("values"), rows("averages"), self.pace)
+            work.append(Elementwise(average, averaging, over, effort=4))
+        return work
+
+
+def averages_from(net: NetOptions) -> int:
+    """The iteration with whose weights the moving average starts."""
+    return net.max_batches // 2
 
 
 def pace_of(net: NetOptions, iteration: int, rate: float) -> NDArray[np.float32]:
     """What the update of that iteration, counted from 1, reads."""
+    staying = net.ema_alpha if iteration > averages_from(net) else 0
     if not net.adam:
-        return np.array([rate / net.rows_per_update, iteration, 1, 1], np.float32)
+        return np.array([rate / net.rows_per_update, iteration, 1, 1, staying], np.float32)
     gains = (1 / (1 - momentum**iteration) for momentum in (net.B1, net.B2))
-    return np.array([rate, iteration, *gains], np.float32)
+    return np.array([rate, iteration, *gains, staying], np.float32)
 
 
 def update_rules(

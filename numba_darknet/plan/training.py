@@ -10,11 +10,12 @@ from numba_darknet.errors import Place
 from numba_darknet.graph.emitter import BOX_FLOATS, COUNTER_WORDS, Cost, Truth
 from numba_darknet.graph.graph import Graph
 from numba_darknet.graph.head import Head
-from numba_darknet.kernels.language import Buffer, Floats, Words
+from numba_darknet.kernels.language import Buffer, Floats, Pointer, Words
 from numba_darknet.kernels.tensor import Tensor
-from numba_darknet.kernels.update import PACE_FLOATS, ROW
+from numba_darknet.kernels.update import ROW
 from numba_darknet.plan.emission import Emission, Lessons, ParamKey
-from numba_darknet.plan.optimiser import update_rules, update_work
+from numba_darknet.plan.memory import Demands
+from numba_darknet.plan.optimiser import Optimiser, update_rules
 from numba_darknet.plan.recomputation import Recomputation
 from numba_darknet.plan.storage import Storage
 from numba_darknet.targets.base import Launch, Target
@@ -36,6 +37,18 @@ class TrainingPlan:
     update: list[Launch]
     # For each `stopbackward=K`, last layer first: K, and the launches that run until then.
     early_ends: list[tuple[int, int]]
+    optimiser: Optimiser
+    forward_length: int  # the launches of `mini_batch` before the backward pass
+    outputs: dict[int, Tensor]  # each is there just after its layer's forward launches
+
+    @property
+    def exchanged(self) -> list[Pointer]:
+        return [self.input, self.truth.data, self.counters, self.pace, self.cost, self.values]
+
+    @property
+    def demands(self) -> Demands:
+        exchanged = self.input, self.truth.data, self.counters, self.pace, self.cost, self.values
+        return Demands(self.prepare, [*self.mini_batch, *self.update], exchanged)
 
     def mini_batch_length(self, updates_done: int) -> int:
         ends = (length for until, length in self.early_ends if updates_done < until)
@@ -43,12 +56,22 @@ class TrainingPlan:
 
 
 def plan_training(
-    graph: Graph, values: NDArray[np.float32], offsets: Mapping[ParamKey, int], target: Target
+    graph: Graph,
+    values: NDArray[np.float32],
+    offsets: Mapping[ParamKey, int],
+    target: Target,
+    optimiser: Optimiser | None = None,
 ) -> TrainingPlan:
-    """`values` is the flat block of all parameters, and `offsets` says where each array starts."""
+    """`values` is the flat block of all parameters, and `offsets` says where each array starts.
+
+    A plan for a further input size takes the first one's `optimiser`.
+    """
     rows, nodes = graph.net.rows, list(graph.nodes)
-    block, gradients = (Floats(Buffer(values.size, True, initial)) for initial in (values, None))
     barrier = max((node.index for node in nodes if node.layer.stopbackward == 1), default=-1)
+    if optimiser is None:
+        rules = update_rules(graph, offsets, values.size // ROW, barrier)
+        optimiser = Optimiser(graph.net, values, rules)
+    block, gradients = optimiser.blocks["values"], optimiser.blocks["gradients"]
     step = _truth_step(graph)
     lessons = Lessons(
         {key: gradients + offset for key, offset in offsets.items()},
@@ -66,7 +89,8 @@ def plan_training(
         node.layer.emit_forward(emission.emitter(node))
         if node.layer.HAS_LOSS:
             node.layer.emit_loss(emission.emitter(node))
-    early_ends, recomputation = [], Recomputation(emission.launches, emission.outputs_so_far())
+    forward_length, outputs = len(emission.launches), emission.outputs_so_far()
+    early_ends, recomputation = [], Recomputation(emission.launches, outputs)
     for node in reversed(nodes):
         if node.layer.stopbackward > 1:
             early_ends.append((node.layer.stopbackward, len(emission.launches)))
@@ -75,14 +99,12 @@ def plan_training(
             node.layer.emit_backward(emission.emitter(node))
             emission.launches[start:] = recomputation.supplied(emission.launches[start:])
 
-    rules = update_rules(graph, offsets, values.size // ROW, barrier)
-    pace = Floats(Buffer(PACE_FLOATS, persistent=True))
-    update = target.schedule(update_work(graph.net, rules, block, gradients, pace)).launches
+    update = [launch for work in optimiser.work() for launch in target.schedule(work).launches]
     return TrainingPlan(
         emission.input,
         lessons.truth,
         lessons.counters,
-        pace,
+        optimiser.pace,
         emission.states,
         lessons.cost.total,
         block,
@@ -90,6 +112,9 @@ def plan_training(
         emission.launches,
         [*update, *emission.prepare],
         early_ends,
+        optimiser,
+        forward_length,
+        outputs,
     )
 
 

@@ -13,7 +13,6 @@ from numba_darknet.graph.graph import Node
 from numba_darknet.graph.layer import INPUT, Piece
 from numba_darknet.layers.avgpool import Avgpool
 from numba_darknet.layers.convolutional import Convolutional
-from numba_darknet.layers.cost import CostLayer
 from numba_darknet.layers.dropout import Dropout
 from numba_darknet.layers.maxpool import Maxpool
 from numba_darknet.layers.parts.activated import Activated
@@ -117,21 +116,21 @@ class Twin:
         match layer:
             case Convolutional(binary=False, xnor=False, antialiasing=0, share_index=None):
                 return self._kept(self._convolution(layer, node.inputs[0].c))
-            case Dropout():
+            case Dropout(dropblock=False):
                 return self._kept(nn.Dropout(layer.probability))
             case Maxpool(antialiasing=0, maxpool_depth=False):
                 return _maxpool(layer, node)
             case Avgpool():
                 return partial(functional.adaptive_avg_pool2d, output_size=1)
-            case Route() | CostLayer():
+            case Route():
                 return partial(_join, layer.pieces(*node.inputs))
-            case Shortcut() if len(set(node.inputs)) == 1 and not node.params:
-                return lambda *inputs: reduce(torch.add, inputs)
+            case Shortcut() if not layer.weighted:
+                return lambda *inputs: reduce(_add_shortcut, inputs)
             case ScaleChannels():
                 return lambda gate, x: x * gate
             case Upsample() if layer.stride > 0 and layer.scale == 1:
                 return partial(functional.interpolate, scale_factor=layer.stride)
-            case Softmax() if layer.groups == 1 and layer.temperature == 1:
+            case Softmax(tree="", spatial=False) if layer.groups == 1 and layer.temperature == 1:
                 return lambda x: x.flatten(1).softmax(1)[..., None, None]
         raise CannotRun(f"the PyTorch twin lacks the {layer.title}")
 
@@ -170,6 +169,18 @@ def _activation(node: Node) -> Function:
     if name not in ACTIVATIONS:
         raise CannotRun(f"the PyTorch twin lacks activation={name}")
     return ACTIVATIONS[name]
+
+
+def _add_shortcut(total: Tensor, x: Tensor) -> Tensor:
+    """Between unequal shapes, every `down`-th pixel of `x` meets every `up`-th of `total`."""
+    if x.shape == total.shape:
+        return total + x
+    up, down = max(1, total.shape[3] // x.shape[3]), max(1, x.shape[3] // total.shape[3])
+    total = total.clone()
+    target, source = total[:, :, ::up, ::up], x[:, :, ::down, ::down]
+    c, h, w = map(min, target.shape[1:], source.shape[1:])
+    target[:, :c, :h, :w] += source[:, :c, :h, :w]
+    return total
 
 
 def _join(pieces: list[Piece], *inputs: Tensor) -> Tensor:

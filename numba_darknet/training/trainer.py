@@ -11,13 +11,14 @@ from numba_darknet.errors import Place
 from numba_darknet.formats.files import StrPath
 from numba_darknet.graph.emitter import BOX_FLOATS, COUNTER_WORDS, ITERATION, SEED, SEEN
 from numba_darknet.model import Model, read_graph
-from numba_darknet.plan.memory import Memory
+from numba_darknet.plan.fitting import fitted
 from numba_darknet.plan.optimiser import pace_of
 from numba_darknet.plan.states import clear_states
 from numba_darknet.plan.training import plan_training
 from numba_darknet.targets.base import Program
 from numba_darknet.targets.choice import open_target
 from numba_darknet.training.schedule import learning_rate
+from numba_darknet.training.subdivisions import advise_subdivisions
 
 
 class Trainer:
@@ -39,20 +40,19 @@ class Trainer:
         overrides: Mapping[str, object] | None = None,
     ) -> None:
         self._seed = whole_number("seed", seed, 0, 2**64 - 1)
-        target = open_target(device, threads, precision, workspace_mb)
+        target = open_target(device, threads, precision, workspace_mb, training=True)
         graph = read_graph(cfg, overrides)
         self._net = graph.net
         for section in graph.net, *(node.layer for node in graph.nodes):
             section.check_trainable()
         self._model = model = Model(graph, weights, training=True, seed=self._seed)
-        self._plan = plan = plan_training(graph, model.values, model.offsets, target)
-
-        fix = f"Raise subdivisions: each mini-batch now has {graph.net.rows} rows."
-        exchanged = plan.input, plan.truth.data, plan.counters, plan.pace, plan.cost, plan.values
-        repeated = [*plan.mini_batch, *plan.update]
-        shortage = graph.net.place("subdivisions"), fix
-        self._memory = Memory(target, plan.prepare, repeated, exchanged, shortage)
-        self._update = self._memory.program(plan.update)
+        self._plan, self._memory = fitted(
+            target,
+            lambda: plan_training(graph, model.values, model.offsets, target),
+            graph.net.place("subdivisions"),
+            lambda: advise_subdivisions(graph, model, target),
+        )
+        self._update = self._memory.program(self._plan.update)
         self._mini_batches: dict[int, Program] = {}
         self._turn = threading.Lock()
 

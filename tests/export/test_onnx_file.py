@@ -20,7 +20,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 
-WITHOUT_A_RULE = r"rnn|gru|lstm|tree|detection|gaussian|local$"
+WITHOUT_A_RULE = r"rnn|gru|lstm|tree|local$"
 CASES = [
     f"{cfg.parts[-3]}/{cfg.parts[-2]}"
     for cfg in sorted(ROOT.glob("*/*/net.cfg"))
@@ -74,6 +74,7 @@ def test_onnx_runtime_gives_darknets_numbers(case):
         "[reorg]\nextra=3\n",
         "[reorg]\nflatten=1\n",
         "[empty]\n",
+        "[softmax]\nspatial=1\n",
         "[upsample]\nstride=3\nscale=0.5\n",
         "[upsample]\nstride=-3\nscale=0.5\n",
         CONV + CONV + "stride_x=3\nstride_y=2\n[shortcut]\nfrom=0\n",
@@ -137,6 +138,24 @@ def test_a_layer_without_a_rule_is_refused_by_name(tmp_path):
     graph = build_graph(read_cfg(written(tmp_path, NET + "[novel]\n")), {"novel": Novel})
     with pytest.raises(nd.DarknetError, match=r"net.cfg:5: \[novel\] cannot be written as ONNX"):
         to_onnx(Model(graph, None, training=False))
+
+
+@pytest.mark.parametrize(
+    ("layers", "name"),
+    [
+        ("[local]\n", "local"),
+        ("[lstm]\n", "lstm"),
+        ("[softmax]\ntree=a.tree\n", "tree"),
+        ("[maxpool]\nmaxpool_depth=1\n", "maxpool_depth"),
+        ("[empty]\n[shortcut]\nfrom=0\nweights_type=per_channel\n", "weights_type"),
+        ("[empty]\n[shortcut]\nfrom=0\nbeta=2\n", "beta"),
+    ],
+)
+def test_what_has_no_rule_yet_is_named(layers, name, tmp_path):
+    with pytest.raises(
+        nd.DarknetError, match=rf"net.cfg:\d+: .*{name}.* cannot be written as ONNX"
+    ):
+        to_onnx(model_of(written(tmp_path, NET + layers)))
 
 
 def test_a_key_that_the_rule_does_not_know_is_refused(tmp_path):

@@ -2,23 +2,30 @@
 
 from numba_darknet.export.builder import BATCH, Builder
 from numba_darknet.export.registry import Site, rule
-from numba_darknet.layers.parts.anchored import CLASSES, OBJECTNESS, W
+from numba_darknet.layers.detection import Detection
+from numba_darknet.layers.gaussian_yolo import GaussianYolo
+from numba_darknet.layers.parts.anchored import CLASSES, OBJECTNESS, Anchored, W
 from numba_darknet.layers.region import Region
 from numba_darknet.layers.softmax import Softmax
 from numba_darknet.layers.yolo import Yolo
 
-HEAD_KEYS = "classes num anchors max jitter resize random small_object focal_loss"
+HEAD_KEYS = "classes num anchors max jitter resize random small_object map"
+MASKED_KEYS = """mask scale_x_y nms_kind beta_nms ignore_thresh truth_thresh iou_thresh iou_loss
+    iou_thresh_kind iou_normalizer obj_normalizer cls_normalizer delta_normalizer max_delta
+    counters_per_class label_smooth_eps objectness_smooth"""
 
 
-@rule(Softmax, "groups temperature noloss")
+@rule(Softmax, "groups temperature noloss spatial")
 def _softmax(op: Builder, layer: Softmax, site: Site) -> str:
     shape = site.node.shape
+    if layer.spatial:
+        return op("Reshape", op("Softmax", site.inputs[0], axis=1), [BATCH, *shape])
     runs = op("Reshape", site.inputs[0], [BATCH, layer.groups, shape.size // layer.groups])
     shares = op("Softmax", op.affine(runs, 1 / layer.temperature), axis=2)
     return op("Reshape", shares, [BATCH, *shape])
 
 
-def _entries(op: Builder, layer: Yolo | Region, site: Site, *cuts: int) -> list[str]:
+def _entries(op: Builder, layer: Anchored, site: Site, *cuts: int) -> list[str]:
     """A head's input as (N, anchors, entries, cells), cut along the entries."""
     c, h, w = site.node.shape
     x = op("Reshape", site.inputs[0], [BATCH, c // layer.entries, layer.entries, h * w])
@@ -30,13 +37,7 @@ def _rejoined(op: Builder, site: Site, *entries: str) -> str:
     return op("Reshape", op("Concat", *entries, axis=2), [BATCH, *site.node.shape])
 
 
-@rule(
-    Yolo,
-    HEAD_KEYS,
-    "mask scale_x_y new_coords nms_kind beta_nms ignore_thresh truth_thresh iou_thresh iou_loss",
-    "iou_thresh_kind iou_normalizer obj_normalizer cls_normalizer delta_normalizer max_delta",
-    "counters_per_class label_smooth_eps objectness_smooth show_details",
-)
+@rule(Yolo, HEAD_KEYS, MASKED_KEYS, "new_coords focal_loss show_details")
 def _yolo(op: Builder, layer: Yolo, site: Site) -> str:
     centre, size, scores = _entries(op, layer, site, W, OBJECTNESS)
     if not layer.new_coords:
@@ -45,10 +46,33 @@ def _yolo(op: Builder, layer: Yolo, site: Site) -> str:
     return _rejoined(op, site, centre, size, scores)
 
 
+@rule(GaussianYolo, HEAD_KEYS, MASKED_KEYS, "uc_normalizer")
+def _gaussian_yolo(op: Builder, layer: GaussianYolo, site: Site) -> str:
+    x, ux, y, uy, w, uw, h, rest = _entries(op, layer, site, *range(1, 8))
+    x, ux, y, uy, uw, rest = (op("Sigmoid", entry) for entry in (x, ux, y, uy, uw, rest))
+    x, y = (op.affine(entry, layer.scale_x_y, (1 - layer.scale_x_y) / 2) for entry in (x, y))
+    return _rejoined(op, site, x, ux, y, uy, w, uw, h, rest)
+
+
+@rule(
+    Detection,
+    HEAD_KEYS,
+    "coords side softmax sqrt rescore forced object_scale noobject_scale class_scale coord_scale",
+)
+def _detection(op: Builder, layer: Detection, site: Site) -> str:
+    x, shape, cells = op("Flatten", site.inputs[0]), site.node.shape, layer.side**2
+    if layer.softmax:
+        end = cells * layer.classes
+        classes = op("Reshape", op.slice(x, 1, 0, end), [BATCH, cells, layer.classes])
+        shares = op("Flatten", op("Softmax", classes, axis=2))
+        x = op("Concat", shares, op.slice(x, 1, end, shape.size), axis=1)
+    return op("Reshape", x, [BATCH, *shape])
+
+
 @rule(
     Region,
     HEAD_KEYS,
-    "softmax bias_match rescore classfix thresh",
+    "softmax focal_loss bias_match rescore classfix thresh",
     "object_scale noobject_scale class_scale coord_scale",
 )
 def _region(op: Builder, layer: Region, site: Site) -> str:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from numba_darknet.export.builder import Builder
+from numba_darknet.export.builder import BATCH, Builder
 from numba_darknet.export.registry import Site, rule
 from numba_darknet.kernels.tensor import Extent
 from numba_darknet.layers.cost import CostLayer
@@ -19,7 +19,6 @@ from numba_darknet.layers.upsample import Upsample
 @rule(Empty)
 @rule(Route, "layers groups group_id")
 @rule(Dropout, "probability dropblock dropblock_size_rel dropblock_size_abs")
-@rule(CostLayer, "type scale ratio noobj thresh")
 def _joining(op: Builder, layer: Joining, site: Site) -> str:
     shapes = site.node.inputs
     parts = [
@@ -27,6 +26,11 @@ def _joining(op: Builder, layer: Joining, site: Site) -> str:
         for x, shape, (first, count) in zip(site.inputs, shapes, layer.pieces(*shapes), strict=True)
     ]
     return parts[0] if len(parts) == 1 else op("Concat", *parts, axis=1)
+
+
+@rule(CostLayer, "type scale")
+def _cost(op: Builder, layer: CostLayer, site: Site) -> str:
+    return op("Reshape", site.inputs[0], [BATCH, *site.node.shape])
 
 
 @rule(Upsample, "stride scale")

@@ -47,9 +47,13 @@ class Anchored(Head):
         """The channels of one prediction."""
         return CLASSES + self.UNCERTAINTIES + self.classes
 
+    @property
+    def anchor_count(self) -> int:
+        return self.num
+
     def anchor_sizes(self) -> NDArray[np.float32]:
-        """Width and height of each of the model's `num` anchors, or of those that are given."""
-        values = self.anchors[: 2 * self.num] or (0.5,) * (2 * self.num)
+        """Width and height of each of the model's anchors, or of those that are given."""
+        values = self.anchors[: 2 * self.anchor_count] or (0.5,) * (2 * self.num)
         return np.array(values[: len(values) // 2 * 2], np.float32).reshape(-1, 2)
 
     def faults(self) -> list[DarknetError]:

@@ -45,15 +45,24 @@ class Masked(Anchored):
         if len(self.anchors) // 2 > self.num:
             self.place("anchors").warn(
                 f"anchors holds {len(self.anchors) // 2} pairs, but num={self.num}; "
-                "the surplus is not used."
+                + (
+                    "the mask's are used too."
+                    if self.anchor_count > self.num
+                    else "the surplus is not used."
+                )
             )
+
+    @property
+    def anchor_count(self) -> int:
+        # Darknet reads stray memory for an anchor past `num`; a stock cfg means the listed one.
+        return max(self.num, 1 + max(self.mask, default=0))
 
     def faults(self) -> list[DarknetError]:
         if not self.mask:
             return super().faults()
         if max(self.mask) < (given := len(self.anchor_sizes())):
             return []
-        cause = f"names anchor {max(self.mask)} in mask, but anchors and num give only {given}."
+        cause = f"names anchor {max(self.mask)} in mask, but anchors holds only {given}."
         fix = "Count anchors from 0, give a width and a height for each, and set num to all."
         return [self.error("mask", cause, fix)]
 

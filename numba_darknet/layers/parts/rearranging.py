@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.rewired import Rewired
-from numba_darknet.kernels.copies import as_deposit
+from numba_darknet.kernels.copies import as_deposit, copy
 from numba_darknet.kernels.language import Lanes, Words, real
 from numba_darknet.kernels.passes import Elementwise, kernel
 from numba_darknet.kernels.records import Record
@@ -57,11 +57,18 @@ def rearrange_back(e: Emitter, delta: Tensor, target: Deposit, origins: Origins)
     return rearrange(e, delta, target, inverse)
 
 
+def reshape(e: Emitter, source: Tensor, target: Deposit) -> Elementwise:
+    """Keeps Darknet's order of the values."""
+    if (source.h, source.w) == (target.h, target.w):
+        return copy(source, target)
+    return rearrange(e, source, target, in_order(source))
+
+
 def emit_flattening(e: Emitter) -> Emitter:
     """Returns `e` with its input as a vector."""
     x, flat = e.inputs[0], _flat_input(e)
     if x.h * x.w > 1:
-        e.run(rearrange(e, x, as_deposit(flat), in_order(x)))
+        e.run(reshape(e, x, as_deposit(flat)))
     return Rewired(e, x=flat)
 
 
@@ -73,7 +80,7 @@ def emit_flattening_backward(e: Emitter, backward: Callable[[Emitter], None]) ->
     else:
         flat_delta = as_deposit(e.tensor("flat input's delta", flat))
         backward(Rewired(e, x=flat, x_delta=flat_delta))
-        e.run(rearrange(e, flat_delta, delta, in_order(x)))
+        e.run(reshape(e, flat_delta, delta))
 
 
 def _flat_input(e: Emitter) -> Tensor:

@@ -1,4 +1,4 @@
-"""The training rules of [yolo] and [Gaussian_yolo]: three passes, whose order decides the result."""
+"""The training rules of [yolo] and [Gaussian_yolo]: three passes, whose order matters."""
 
 from numba_darknet.kernels.language import (
     Floats,

@@ -14,7 +14,6 @@ from numba_darknet.graph.graph import Node
 from numba_darknet.graph.layer import INPUT
 from numba_darknet.layers.avgpool import Avgpool
 from numba_darknet.layers.convolutional import Convolutional
-from numba_darknet.layers.cost import CostLayer
 from numba_darknet.layers.dropout import Dropout
 from numba_darknet.layers.maxpool import Maxpool
 from numba_darknet.layers.route import Route
@@ -79,20 +78,20 @@ class _Writer:
             case Avgpool():
                 means = self.add("Pooling", inputs, "0=1 4=1")
                 return self.add("Reshape", [means], f"0=1 1=1 2={node.shape.c}")
-            case Route() | Dropout() | CostLayer():
+            case Route() | Dropout():
                 pieces = zip(inputs, node.inputs, layer.pieces(*node.inputs), strict=True)
                 parts = [
                     blob if count == x.c else self._channels(blob, first, count)
                     for blob, x, (first, count) in pieces
                 ]
                 return parts[0] if len(parts) == 1 else self.add("Concat", parts, "0=0")
-            case Shortcut() if len(set(node.inputs)) == 1 and not node.params:
+            case Shortcut() if len(set(node.inputs)) == 1 and not layer.weighted:
                 return self._activated(self.add("Eltwise", inputs, "0=1"), layer.activation)
             case ScaleChannels():
                 return self._activated(self.add("BinaryOp", inputs[::-1], "0=2"), layer.activation)
             case Upsample() if layer.stride > 0 and layer.scale == 1:
                 return self.add("Interp", inputs, f"0=1 1={layer.stride}.0 2={layer.stride}.0")
-            case Softmax() if layer.groups == 1 and layer.temperature == 1:
+            case Softmax(tree="", spatial=False) if layer.groups == 1 and layer.temperature == 1:
                 return self.add("Softmax", [self.add("Flatten", inputs)], "0=0 1=1")
         raise CannotRun(f"the converter lacks the {layer.title}")
 
