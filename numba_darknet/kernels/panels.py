@@ -4,10 +4,10 @@ A panel of a grouped convolution spans only the input channels of its own groups
 where a column does not meet a channel. So one schedule serves any number of groups.
 """
 
-from numba_darknet.kernels.language import Buffer, Floats, Lanes, device, divide, minimum
+from numba_darknet.kernels.language import Buffer, Floats, Lanes, device, divide, maximum, minimum
 from numba_darknet.kernels.passes import Body, Elementwise, Filters, Window, kernel
 from numba_darknet.kernels.records import Record
-from numba_darknet.kernels.tensor import Extent, Pixel, ceil_div
+from numba_darknet.kernels.tensor import Extent, Pixel, ceil_div, padded
 
 # Channels moved by one call: few enough that a panel's share stays in the first-level cache.
 CHUNK = 32
@@ -32,6 +32,7 @@ class Panels(Record):
 class Repacking(Record):
     filters: Filters
     panels: Panels
+    chunk: int
 
 
 def panel_depth(filters: Filters, columns: int) -> int:
@@ -43,33 +44,43 @@ def panel_depth(filters: Filters, columns: int) -> int:
     )
 
 
-def packed_filters(filters: Filters, window: Window, columns: int) -> tuple[Panels, Elementwise]:
-    """Panels for `filters`, and the work that fills them."""
-    panels = _allocate(filters, window, columns, copies=1, persistent=True)
-    return panels, _repacking(pack_filters, filters, panels)
+def packed_filters(
+    filters: Filters, window: Window, columns: int, granule: int = 1, chunk: int = CHUNK
+) -> tuple[Panels, Elementwise]:
+    """Panels for `filters`, their depth padded to `granule`, and the work that fills them."""
+    panels = _allocate(filters, window, columns, granule, copies=1, persistent=True)
+    return panels, _repacking(pack_filters, filters, panels, chunk)
 
 
 def gradient_panels(
-    gradient: Filters, window: Window, columns: int, copies: int
+    gradient: Filters,
+    window: Window,
+    columns: int,
+    copies: int,
+    granule: int = 1,
+    chunk: int = CHUNK,
 ) -> tuple[Panels, Elementwise]:
     """Panels for partial sums of a gradient, and the work that adds them to `gradient`."""
-    panels = _allocate(gradient, window, columns, copies, persistent=False)
-    return panels, _repacking(add_filter_gradient, gradient, panels)
+    panels = _allocate(gradient, window, columns, granule, copies, persistent=False)
+    return panels, _repacking(add_filter_gradient, gradient, panels, chunk)
 
 
 def _allocate(
-    filters: Filters, window: Window, columns: int, copies: int, persistent: bool
+    filters: Filters, window: Window, columns: int, granule: int, copies: int, persistent: bool
 ) -> Panels:
-    count, depth = ceil_div(filters.columns, columns), panel_depth(filters, columns)
+    count, depth = (
+        ceil_div(filters.columns, columns),
+        padded(panel_depth(filters, columns), granule),
+    )
     memory = Buffer(copies * count * window.taps * depth * columns, persistent)
     return Panels(Floats(memory), count, columns, depth, window.size_y, window.size_x, copies)
 
 
-def _repacking(body: Body, filters: Filters, panels: Panels) -> Elementwise:
-    over = Extent(panels.count, ceil_div(filters.group_depth, CHUNK), panels.columns, 1)
-    values = min(CHUNK, filters.group_depth) * panels.taps_y * panels.taps_x
+def _repacking(body: Body, filters: Filters, panels: Panels, chunk: int) -> Elementwise:
+    over = Extent(panels.count, ceil_div(filters.group_depth, chunk), panels.columns, 1)
+    values = min(chunk, filters.group_depth) * panels.taps_y * panels.taps_x
     return Elementwise(
-        body, Repacking(filters, panels), over, scalar=True, effort=values * panels.copies
+        body, Repacking(filters, panels, chunk), over, scalar=True, effort=values * panels.copies
     )
 
 
@@ -77,19 +88,19 @@ def _repacking(body: Body, filters: Filters, panels: Panels) -> Elementwise:
 def first_channel(filters: Filters, panels: Panels, panel: int) -> int:
     """The input channel that a panel's depth starts at."""
     group, _ = divide(panel * panels.columns, filters.group_columns)
-    return minimum(group * filters.group_depth, filters.depth - panels.depth)
+    return maximum(0, minimum(group * filters.group_depth, filters.depth - panels.depth))
 
 
 @device
 def _chunk(a: Repacking, pixel: Pixel) -> tuple[Floats, Floats, int]:
     """One column's chunk of channels: its first weight, that weight's place, and its length."""
     filters, panels = a.filters, a.panels
-    panel, first, column = pixel.image, pixel.y * CHUNK, pixel.image * panels.columns + pixel.x
+    panel, first, column = pixel.image, pixel.y * a.chunk, pixel.image * panels.columns + pixel.x
     group, member = divide(column, filters.group_columns)
     start = group * filters.group_step + member * filters.column_step + first * filters.depth_step
     channel = group * filters.group_depth + first - first_channel(filters, panels, panel)
     row = panel * panels.taps_y * panels.taps_x * panels.depth + channel
-    length = minimum(CHUNK, filters.group_depth - first) if column < filters.columns else 0
+    length = minimum(a.chunk, filters.group_depth - first) if column < filters.columns else 0
     return filters.data + start, panels.data + (row * panels.columns + pixel.x), length
 
 

@@ -2,11 +2,10 @@
 
 from bisect import insort
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from numba_darknet.errors import Place
 from numba_darknet.kernels.language import Buffer, Pointer
 from numba_darknet.kernels.tensor import padded
 from numba_darknet.plan.buffers import buffers_of
@@ -48,39 +47,44 @@ def pack_side_by_side(buffers: Iterable[Buffer]) -> Offsets:
     return offsets
 
 
-class Memory:
-    """Three blocks: persistent buffers, transient ones, and those that only `setup` needs."""
+class Demands(NamedTuple):
+    """`setup` runs once, before `repeated`. The host reads or writes `exchanged`."""
 
-    def __init__(
-        self,
-        target: Target,
-        setup: Sequence[Launch],
-        repeated: Sequence[Launch],
-        exchanged: Iterable[Pointer],
-        shortage: tuple[Place, str],
-    ) -> None:
-        """The host reads or writes `exchanged`. `shortage` is whom to blame for it, and the fix."""
-        self._target = target
-        uses = [buffers_of(launch) for launch in repeated]
-        kept = [pointer.memory for pointer in exchanged if isinstance(pointer.memory, Buffer)]
+    setup: Sequence[Launch]
+    repeated: Sequence[Launch]
+    exchanged: Sequence[Pointer]
+
+    def layouts(self) -> tuple[Offsets, Offsets, Offsets]:
+        """Three blocks: persistent buffers, transient ones, and those that only `setup` needs."""
+        uses = [buffers_of(launch) for launch in self.repeated]
+        kept = [pointer.memory for pointer in self.exchanged if isinstance(pointer.memory, Buffer)]
         kept += [buffer for buffers in uses for buffer in buffers if buffer.persistent]
         lasting = pack_side_by_side(kept)
         arena = pack_by_lifetime([[b for b in buffers if not b.persistent] for buffers in uses])
-        staged = [buffer for launch in setup for buffer in buffers_of(launch)]
-        staging = pack_side_by_side(buffer for buffer in staged if buffer not in lasting)
+        staged = [buffer for launch in self.setup for buffer in buffers_of(launch)]
+        return lasting, arena, pack_side_by_side(b for b in staged if b not in lasting)
 
-        layouts = lasting, arena, staging
-        sizes = [max((at + footprint(b) for b, at in part.items()), default=0) for part in layouts]
+    def total_bytes(self) -> int:
+        return 4 * sum(map(_floats_in, self.layouts()))
+
+
+def _floats_in(layout: Offsets) -> int:
+    return max((at + footprint(buffer) for buffer, at in layout.items()), default=0)
+
+
+class Memory:
+    def __init__(self, target: Target, demands: Demands) -> None:
+        """Places the buffers and runs the setup. Raises MemoryError if they do not fit."""
+        self._target = target
+        setup, repeated, _ = demands
+        *_, staging = layouts = demands.layouts()
+        # The system promises more than it has, and would end the process at the first step.
+        if 4 * sum(map(_floats_in, layouts)) > target.free_bytes():
+            raise MemoryError
         self._places: dict[Buffer, tuple[Block, int]] = {}
-        try:
-            target.reserve(sum(sizes))
-            for layout, size in zip(layouts, sizes, strict=True):
-                block = target.allocate(size)
-                self._places |= {buffer: (block, offset) for buffer, offset in layout.items()}
-        except MemoryError:
-            place, fix = shortage
-            cause = f"the network needs {4 * sum(sizes) / 2**30:,.1f} GB, more than is free."
-            raise place.error(cause, fix) from None
+        for layout in layouts:
+            block = target.allocate(_floats_in(layout))
+            self._places |= {buffer: (block, offset) for buffer, offset in layout.items()}
 
         for buffer, (block, offset) in self._places.items():
             if buffer.initial is not None:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numba_darknet.kernels.language import Buffer
 from numba_darknet.kernels.passes import Work
 from numba_darknet.kernels.records import Record, layout_of
 from numba_darknet.targets.cache import Variant
+from numba_darknet.targets.workspace import Workspace
 
 # Every buffer starts on a multiple of this many floats, and as many past its end may be read.
 ALIGNMENT = 16
@@ -71,6 +73,11 @@ class Target(ABC):
     name: str
     granule: int  # channels are padded to a multiple of this
 
+    @cached_property
+    def workspace(self) -> Workspace:
+        """Schedules ask it before they use scratch memory that they could do without."""
+        return Workspace()
+
     @abstractmethod
     def schedule(self, work: Work) -> Scheduled:
         """Chooses the kernels. This compiles and allocates nothing."""
@@ -84,8 +91,8 @@ class Target(ABC):
         """The kernel's assembly."""
 
     @abstractmethod
-    def reserve(self, floats: int) -> None:
-        """Raises MemoryError if allocations of this size in all would not fit."""
+    def free_bytes(self) -> float:
+        """What `allocate` could still give, or infinity where the system does not say."""
 
     @abstractmethod
     def allocate(self, floats: int) -> Block:

@@ -5,12 +5,25 @@ import re
 from numba_darknet.errors import Place
 from numba_darknet.targets.base import Target
 from numba_darknet.targets.cpu.target import CpuTarget
+from numba_darknet.targets.cuda.chip import OLDEST_WITH_TENSOR_CORES
+from numba_darknet.targets.cuda.discovery import (
+    INSTALL_EXTRA,
+    Unusable,
+    has_extra,
+    started_driver,
+)
 
 MOST_THREADS = 1024
+# Without `workspace_mb`, one kernel's scratch may take this share of the free memory.
+WORKSPACE_SHARE = 0.25
 
 
 def open_target(
-    device: str, threads: int | None, precision: str, workspace_mb: float | None
+    device: str,
+    threads: int | None,
+    precision: str,
+    workspace_mb: float | None,
+    training: bool = False,
 ) -> Target:
     if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MOST_THREADS):
         raise Place("threads").error(f"{threads!r} will not do.", f"Give 1 to {MOST_THREADS}.")
@@ -20,10 +33,68 @@ def open_target(
         raise Place("workspace_mb").error(f"{workspace_mb!r} will not do.", "Give 0 or more.")
     if precision not in ("fp32", "tf32", "fp16"):
         raise Place("precision").error(f"{precision!r} is unknown.", "Use fp32, tf32 or fp16.")
-    if re.fullmatch(r"cuda(:\d+|-sim)?", str(device)):
-        raise Place("device").error("this release cannot run on CUDA.", "Use the CPU.")
-    if device not in ("auto", "cpu"):
-        raise Place("device").error(f"{device!r} is unknown.", "Use auto or cpu.")
-    if precision != "fp32":
-        raise Place("precision").error(f"{precision} needs a GPU's tensor cores.", "Use fp32.")
-    return CpuTarget(threads)
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,9}|-sim)?", str(device)):
+        raise Place("device").error(
+            f"{device!r} is unknown.", "Use auto, cpu, cuda, cuda:N or cuda-sim."
+        )
+    if training and precision == "fp16":
+        raise Place("precision").error("fp16 is for inference only.", "Train with tf32 or fp32.")
+
+    target = _cuda_target(device, precision)
+    if target is None:
+        if precision != "fp32":
+            raise Place("precision").error(f"{precision} needs a GPU's tensor cores.", "Use fp32.")
+        target = CpuTarget(threads)
+    if workspace_mb is None:
+        target.workspace.limit = WORKSPACE_SHARE * target.free_bytes()
+    else:
+        target.workspace.limit = workspace_mb * 2**20
+    return target
+
+
+def _cuda_target(device: str, precision: str) -> Target | None:
+    if device == "cuda-sim":
+        from numba_darknet.targets.cuda_sim.target import SimulatedTarget
+
+        return SimulatedTarget(precision)
+    if device == "cpu" or (device == "auto" and not has_extra()):
+        return None
+    try:
+        if device == "auto":
+            return _first_usable_gpu(precision)
+        return gpu_target(int(device.partition(":")[2] or 0), precision)
+    except Unusable as reason:
+        if device != "auto":
+            raise Place("device").error(reason.cause, reason.fix) from None
+        if not reason.absent:
+            Place("device").warn(f"running on the CPU, because {reason}")
+        return None
+
+
+def _first_usable_gpu(precision: str) -> Target:
+    reasons = []
+    for index in range(max(1, started_driver().get("cuDeviceGetCount"))):
+        try:
+            return gpu_target(index, precision)
+        except Unusable as reason:
+            reasons.append(reason)
+    raise reasons[0]
+
+
+def gpu_target(index: int, precision: str) -> Target:
+    """Raises `Unusable` with the reason why not."""
+    driver = started_driver()
+    if not has_extra():
+        raise Unusable("the packages that compile for a GPU are not installed.", INSTALL_EXTRA)
+
+    from numba_darknet.targets.cuda.gpu import open_gpu
+    from numba_darknet.targets.cuda.target import CudaTarget
+
+    gpu = open_gpu(driver, index)
+    if precision != "fp32" and gpu.chip.architecture < OLDEST_WITH_TENSOR_CORES:
+        raise Place("precision").error(
+            f"{precision} needs compute capability {OLDEST_WITH_TENSOR_CORES / 10}, and "
+            f"{gpu.chip.name} has {gpu.chip.architecture / 10}.",
+            "Use fp32.",
+        )
+    return CudaTarget(gpu, precision)

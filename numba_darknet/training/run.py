@@ -73,7 +73,7 @@ def train(
     """
     observer = _observer or Observer()
     computing = device_options(device, cpu, gpu, threads, precision, workspace_mb)
-    target = open_target(**computing)  # refuses a device before any picture is read
+    target = open_target(**computing, training=True)  # refuses a device before any picture is read
     cores = min(threads or usable_cores(), _MOST_LOADER_THREADS)
     start = None if weights is None else Path(weights)
     flags = {

@@ -109,10 +109,8 @@ class CpuTarget(Target):
 
         return assembly(launch.variant, self.machine)
 
-    def reserve(self, floats: int) -> None:
-        # The system promises more than it has, and would end the process at the first step.
-        if 4 * floats > free_memory():
-            raise MemoryError
+    def free_bytes(self) -> float:
+        return free_memory()
 
     def allocate(self, floats: int) -> Block:
         return HostBlock(floats)

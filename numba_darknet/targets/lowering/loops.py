@@ -38,8 +38,12 @@ def _unroll(count: Any) -> Found:
 
 
 @lower_builtin("iternext", UnrollType)
-@iternext_impl(RefType.UNTRACKED)
-def _next(context: Any, builder: Any, signature: Any, values: Any, result: Any) -> None:
+def _next(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    # numba-cuda ignores code that seems to be Numba's own, as a decorated function does.
+    return iternext_impl(RefType.UNTRACKED)(_advance)(context, builder, signature, values)
+
+
+def _advance(context: Any, builder: Any, signature: Any, values: Any, result: Any) -> None:
     _mark_back_edges(builder, builder.block)
     state = values[0]
     index, count = builder.load(state), builder.load(cgutils.gep(builder, state, 1))
@@ -57,9 +61,12 @@ def _mark_back_edges(builder: Any, header: Any) -> None:
     # LLVM tells loops apart by a node that names itself first.
     loop.operands = loop, module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.full")])
     terminate = builder._set_terminator
+    # Blocks are named after bytecode offsets, and a long loop starts one instruction earlier.
+    offset = header.name[1:]
+    starts = {header.name, f"B{int(offset) - 2}"} if offset.isdigit() else {header.name}
 
     def tagging(instruction: Any) -> Any:
-        if any(operand is header for operand in instruction.operands):
+        if any(isinstance(to, ir.Block) and to.name in starts for to in instruction.operands):
             instruction.set_metadata("llvm.loop", loop)
         return terminate(instruction)
 

@@ -46,6 +46,7 @@ class Access:
         size = {F32: 4, I8: 1, I64: 8}[self.element]
         # A GPU moves a vector in one instruction only if it is aligned, which plans see to.
         self.alignment = size * self.width if call.on_cuda else size
+        self._bytes = size * self.width
         if getattr(kind, "masked", False):
             count = call.widen(builder.trunc(builder.extract_value(value, 1), I32), self.width)
             numbers = call.join([I32(lane) for lane in range(self.width)])
@@ -55,10 +56,15 @@ class Access:
         name = f"llvm.masked.{verb}.v{self.width}{'f32' if self.element == F32 else 'i8'}.p0"
         return self.call.intrinsic(name, result, *operands)
 
+    def guarded(self, writing: bool) -> Any:
+        """The address. A target that checks every access gives its context a `guard_access`."""
+        guard = getattr(self.call.context, "guard_access", None)
+        return guard(self.call, self.address, self._bytes, writing) if guard else self.address
+
     def load(self) -> Any:
         builder = self.call.builder
         if self.mask is None:
-            value = builder.load(self.address, align=self.alignment)
+            value = builder.load(self.guarded(writing=False), align=self.alignment)
         else:
             operands = self.address, I32(self.alignment), self.mask, self.type(None)
             value = self._masked("load", self.type, *operands)
@@ -68,7 +74,7 @@ class Access:
         call = self.call
         value = call.integer(operand) if self.element == I64 else call.vector(operand, self.width)
         if self.mask is None:
-            call.builder.store(value, self.address, align=self.alignment)
+            call.builder.store(value, self.guarded(writing=True), align=self.alignment)
         else:
             operands = value, self.address, I32(self.alignment), self.mask
             self._masked("store", ir.VoidType(), *operands)
@@ -195,7 +201,8 @@ def _scatter(target: PointerType, step: Any, value: VecType, count: Any) -> Foun
         # Backwards, so that the last lane that counts overwrites those clamped onto its place.
         pairs = zip(_strided(call, value.width), call.split(call.values[2]), strict=True)
         for index, lane in reversed(list(pairs)):
-            call.builder.store(lane, _element(call, call.values[0], index).address, align=4)
+            place = _element(call, call.values[0], index)
+            call.builder.store(lane, place.guarded(writing=True), align=4)
 
     return types.none, emit
 

@@ -30,6 +30,8 @@ from numba_darknet.targets.lowering.types import (
     widest,
 )
 
+GLOBAL_ADDRESS_SPACE = 1
+
 
 class RecordType(KernelType):
     """Points at a record's words. `members` maps a name to its offset, type and constant."""
@@ -108,6 +110,10 @@ def _member(context: Any, builder: Any, record: RecordType, words: Any, name: st
     if isinstance(kind, RecordType):
         return address
     word = builder.load(address)
+    if isinstance(kind, PointerType) and Call(context, builder, [], []).on_cuda:
+        # Else each access would have to find out which of a GPU's memories it means.
+        pointer = builder.inttoptr(word, kind.llvm_type.pointee.as_pointer(GLOBAL_ADDRESS_SPACE))
+        return builder.addrspacecast(pointer, kind.llvm_type)
     if isinstance(kind, PointerType):
         return builder.inttoptr(word, kind.llvm_type)
     return builder.bitcast(builder.trunc(word, I32), F32) if kind == VecType(1) else word

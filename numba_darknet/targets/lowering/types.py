@@ -12,7 +12,7 @@ from numba_darknet.kernels.language import Bytes, Floats, Width, Words
 
 F32 = ir.FloatType()
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
-ELEMENTS = {Floats: F32, Bytes: I8, Words: I64}
+ELEMENTS: dict[type, Any] = {Floats: F32, Bytes: I8, Words: I64}
 LANES_STRUCT = ir.LiteralStructType([I64, I64])  # the first index, and how many lanes count
 
 

@@ -1,0 +1,1 @@
+"""NVIDIA GPUs: the schedules, their compiler and the driver."""

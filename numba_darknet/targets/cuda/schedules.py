@@ -1,0 +1,56 @@
+"""The choice of kernels, which a GPU and its simulator share."""
+
+from numba_darknet.errors import Place
+from numba_darknet.kernels.passes import Elementwise, FilterGradient, Product, Runs, Work
+from numba_darknet.targets.base import Launch, Scheduled, Target
+from numba_darknet.targets.cuda.chip import Chip
+from numba_darknet.targets.cuda.direct import COLUMNS, schedule_direct
+from numba_darknet.targets.cuda.discovery import INSTALL_EXTRA, has_extra
+from numba_darknet.targets.cuda.filter_gradient import (
+    choose_filter_gradient,
+    schedule_filter_gradient,
+)
+from numba_darknet.targets.cuda.lanewise import schedule_elementwise, schedule_runs
+from numba_darknet.targets.cuda.product import choose_product, schedule_product
+from numba_darknet.targets.cuda.sums import schedule_sums
+from numba_darknet.targets.cuda.tiles import reads_vectors
+from numba_darknet.targets.cuda.words import QUAD
+
+
+class CudaSchedules(Target):
+    granule = QUAD
+
+    def __init__(self, chip: Chip, precision: str) -> None:
+        self.chip, self.precision = chip, precision
+
+    def schedule(self, work: Work) -> Scheduled:
+        chip = self.chip
+        if isinstance(work, Elementwise):
+            return Scheduled([schedule_elementwise(work, chip)])
+        if isinstance(work, Runs):
+            return Scheduled([schedule_runs(work, chip)])
+        if isinstance(work, FilterGradient):
+            # Small gradients would vanish in float16.
+            precision = "fp32" if self.precision == "fp32" else "tf32"
+            split = choose_filter_gradient(work, chip, precision, self.workspace)
+            return Scheduled(schedule_filter_gradient(work, split, chip))
+        if not isinstance(work, Product):
+            return Scheduled(schedule_sums(work))
+        if _is_thin(work):
+            return schedule_direct(work, chip)
+        split = choose_product(work, chip, self.precision, self.workspace)
+        return schedule_product(work, split, chip)
+
+    def listing(self, launch: Launch) -> str:
+        if not has_extra():
+            raise Place("device").error("PTX needs the packages that compile it.", INSTALL_EXTRA)
+
+        from numba_darknet.targets.cuda.codegen import compile_ptx
+
+        return compile_ptx(launch.variant)
+
+
+def _is_thin(work: Product) -> bool:
+    filters = work.filters
+    small_groups = filters.group_columns < filters.columns and filters.group_columns <= COLUMNS
+    return work.window.taps == 0 or small_groups or not reads_vectors(work.source, filters)

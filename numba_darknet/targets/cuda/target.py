@@ -1,0 +1,52 @@
+"""A GPU as a plan sees it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from numba_darknet.kernels.language import Buffer
+from numba_darknet.targets.base import Block, Launch, Program
+from numba_darknet.targets.cuda.gpu import Gpu
+from numba_darknet.targets.cuda.graphs import GraphProgram
+from numba_darknet.targets.cuda.schedules import CudaSchedules
+
+# Left to the driver, for kernels and graphs.
+HEADROOM_BYTES = 64 * 2**20
+
+
+class DeviceBlock(Block):
+    def __init__(self, gpu: Gpu, floats: int) -> None:
+        self._gpu, size = gpu, 4 * max(floats, 1)
+        with gpu as driver:
+            self.address = driver.get("cuMemAlloc_v2", size)
+            gpu.release_with(self, "cuMemFree_v2", self.address)
+            driver.call("cuMemsetD8Async", self.address, 0, size, gpu.stream)
+
+    def write(self, offset: int, values: NDArray[Any]) -> None:
+        with self._gpu:
+            self._gpu.transfers.upload(self.address + 4 * offset, values)
+
+    def read(self, offset: int, out: NDArray[Any]) -> None:
+        with self._gpu:
+            self._gpu.transfers.download(self.address + 4 * offset, out)
+
+
+class CudaTarget(CudaSchedules):
+    name = "cuda"
+
+    def __init__(self, gpu: Gpu, precision: str) -> None:
+        super().__init__(gpu.chip, precision)
+        self._gpu = gpu
+
+    def compile(self, launches: Sequence[Launch]) -> None:
+        self._gpu.functions(launch.variant for launch in launches)
+
+    def free_bytes(self) -> float:
+        return max(0, self._gpu.memory()[0] - HEADROOM_BYTES)
+
+    def allocate(self, floats: int) -> Block:
+        return DeviceBlock(self._gpu, floats)
+
+    def program(self, launches: Sequence[Launch], address_of: Callable[[Buffer], int]) -> Program:
+        return GraphProgram(self._gpu, launches, address_of)

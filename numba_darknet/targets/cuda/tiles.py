@@ -1,0 +1,141 @@
+"""The tile of a matrix product that one block computes, and the choice of tile and split."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from numba_darknet.kernels.language import Width
+from numba_darknet.kernels.passes import Filters, Source
+from numba_darknet.kernels.records import Fixed, Record
+from numba_darknet.kernels.tensor import ceil_div, padded
+from numba_darknet.targets.cuda.chip import Chip
+from numba_darknet.targets.cuda.words import QUAD, THREADS
+from numba_darknet.targets.workspace import Workspace
+
+# The depth, in 32-bit words, of the operands that lie in shared memory at a time.
+DEPTH = 16
+# Lines longer by this much start in different banks of shared memory.
+SKEW = 8
+
+# Rough figures for the choice, in cycles. They come from the hardware's data, not from timings.
+MULTIPLY_ADDS_PER_CYCLE = {"fp32": 128, "tf32": 384, "fp16": 640}
+STEP_LATENCY = 600
+LAUNCH_LATENCY = 4000
+FLOATS_PER_CYCLE = 4
+RESIDENT_BLOCKS = 3
+
+
+class Shape(NamedTuple):
+    """`slowness` is the time per multiply-add: small tiles load more for each."""
+
+    rows: int
+    columns: int
+    vectors: int
+    slowness: float
+
+
+SMALLEST = Shape(32, 32, 1, 2.2)
+EXACT_SHAPES = [
+    Shape(128, 64, 2, 1.0),
+    Shape(64, 64, 2, 1.25),
+    Shape(128, 32, 1, 1.3),
+    Shape(128, 16, 1, 1.8),
+    SMALLEST,
+]
+TENSOR_SHAPES = [Shape(128, 64, 2, 1.25), Shape(64, 64, 2, 1.7), Shape(128, 32, 2, 1.9)]
+SHAPES = {"fp32": EXACT_SHAPES, "tf32": TENSOR_SHAPES, "fp16": TENSOR_SHAPES}
+
+
+class Tile(Record):
+    """A block's `rows` x `columns` of a product. A thread has `own_rows` x `vectors` vectors.
+
+    The left operand lies in shared memory as [row][depth] or, if `transposed`, as [depth][row];
+    then a thread's rows come in runs of `run`. With `halves` = 2, a word holds two float16.
+    """
+
+    rows: Fixed
+    columns: Fixed
+    own_rows: Fixed
+    vectors: Fixed
+    tensor_cores: bool
+    halves: Fixed
+    transposed: bool
+    run: Fixed
+    run_width: Width
+    left_floats: Fixed
+    stage_floats: Fixed
+
+    @property
+    def title(self) -> str:
+        kind = " fp16" if self.halves == 2 else " tf32" * self.tensor_cores
+        return f"{self.rows}x{self.columns}{kind}"
+
+
+class Split(NamedTuple):
+    """The depth is cut into `parts` of `share`, which different blocks add up."""
+
+    tile: Tile
+    parts: int
+    share: int
+
+    @property
+    def title(self) -> str:
+        return self.tile.title + (f" split {self.parts}" if self.parts > 1 else "")
+
+
+def make_tile(shape: Shape, precision: str, transposed: bool) -> Tile:
+    own_rows = shape.rows * shape.columns // (THREADS * shape.vectors * QUAD)
+    run = min(own_rows, QUAD) if transposed else 1
+    left = DEPTH * (shape.rows + SKEW * transposed)
+    return Tile(
+        shape.rows,
+        shape.columns,
+        own_rows,
+        shape.vectors,
+        tensor_cores=precision != "fp32",
+        halves=2 if precision == "fp16" else 1,
+        transposed=transposed,
+        run=run,
+        run_width=Width(run),
+        left_floats=left,
+        stage_floats=left + DEPTH * (shape.columns + SKEW),
+    )
+
+
+def reads_vectors(source: Source, filters: Filters) -> bool:
+    """Whether every panel's channels start on a whole vector of the source."""
+    starts = [source.data.offset, source.image_step, source.pixel_step]
+    if filters.group_depth != filters.depth:
+        starts.append(filters.group_depth)
+    return source.channel_step == 1 and all(start % QUAD == 0 for start in starts)
+
+
+def choose_split(
+    shapes: list[Shape],
+    precision: str,
+    transposed: bool,
+    sizes: Callable[[int], tuple[int, int, int]],
+    chip: Chip,
+    workspace: Workspace,
+) -> Split:
+    """The fastest whose partial sums fit. `sizes(tile's columns)` is rows, columns and depth."""
+    step = DEPTH * (2 if precision == "fp16" else 1)
+
+    def options(shape: Shape) -> Iterator[tuple[float, int, Shape, int, int]]:
+        rows, columns, depth = sizes(shape.columns)
+        tiles = ceil_div(rows, shape.rows) * ceil_div(columns, shape.columns)
+        work = shape.rows * shape.columns * step * shape.slowness
+        for halvings in range(ceil_div(depth, step).bit_length()):
+            share = padded(ceil_div(depth, 1 << halvings), step)
+            parts = ceil_div(depth, share)
+            turns = ceil_div(tiles * parts, chip.multiprocessors)
+            waiting = STEP_LATENCY * ceil_div(turns, RESIDENT_BLOCKS)
+            per_step = max(waiting, turns * work / MULTIPLY_ADDS_PER_CYCLE[precision])
+            cycles, scratch = (share // step + 2) * per_step, 0
+            if parts > 1:
+                scratch = parts * rows * padded(columns, shape.columns)
+                cycles += LAUNCH_LATENCY + 2 * scratch / (FLOATS_PER_CYCLE * chip.multiprocessors)
+            yield cycles, scratch, shape, parts, share
+
+    ranked = sorted(option for shape in shapes for option in options(shape))
+    _, _, shape, parts, share = workspace.choose(ranked, lambda option: option[1])
+    return Split(make_tile(shape, precision, transposed), parts, share)
