@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from support.convolutions import check_convolution
 
+from numba_darknet import DarknetWarning
+
 
 def kernels_of(trainer):
     return {launch.name for launch in trainer._plan.mini_batch}
@@ -23,6 +25,12 @@ def test_winograd_gives_the_direct_sums(tmp_path, n, c, h, w, filters, pad, thre
     )
     used = {f"{name} winograd" for name in ("convolve", "convolve_backward", "filter_gradient")}
     assert used <= kernels_of(trainer)
+
+
+def test_without_a_workspace_the_direct_kernels_take_winograds_place(tmp_path):
+    with pytest.warns(DarknetWarning, match="more scratch memory"):
+        trainer = check_convolution(tmp_path, 2, 64, 23, 30, 64, 3, workspace_mb=0, device="cpu")
+    assert not any("winograd" in name for name in kernels_of(trainer))
 
 
 @pytest.mark.parametrize(("size", "stride", "pad"), [(3, 1, 1), (3, 2, 1), (5, 1, 0), (3, 2, 2)])

@@ -84,7 +84,9 @@ def schedule_sums(work: Sums, machine: Machine) -> list[Launch]:
 
 
 def _lanes_for(over: Extent, machine: Machine, scalar: bool) -> tuple[Width, int]:
-    return (Width(1), over.c) if scalar else (machine.width, padded(over.c, machine.granule))
+    if scalar:
+        return Width(1), over.c
+    return machine.width_for(over.c), padded(over.c, machine.granule)
 
 
 @device

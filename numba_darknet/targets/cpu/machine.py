@@ -19,6 +19,10 @@ class Machine:
     width: Width
     vector_registers: int
 
+    def width_for(self, channels: int) -> Width:
+        """Half of a masked vector would straddle cache lines at every other pixel."""
+        return Width(self.granule) if channels <= self.granule else self.width
+
     @property
     def level_2_bytes(self) -> int:
         return _level_2_bytes()

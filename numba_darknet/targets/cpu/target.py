@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from numba_darknet.kernels.language import Buffer
 from numba_darknet.kernels.passes import FilterGradient, Product, Sums, Work
-from numba_darknet.kernels.records import pack
+from numba_darknet.kernels.records import pack, pointers_in
 from numba_darknet.kernels.tensor import padded
 from numba_darknet.targets.base import (
     ALIGNMENT,
@@ -89,17 +89,41 @@ class CpuTarget(Target):
 
     def schedule(self, work: Work) -> Scheduled:
         if isinstance(work, Product):
-            if winograd_product.saves_time(work):
-                return winograd_product.schedule_winograd_product(work, self.machine, self.threads)
-            return schedule_product(work, self.machine, self.threads)
+            return self._affordable(self._products(work))
         if isinstance(work, FilterGradient):
-            if winograd_gradient.saves_time(work):
-                schedule = winograd_gradient.schedule_winograd_gradient
-                return Scheduled(schedule(work, self.machine, self.threads, True))
-            return Scheduled(schedule_filter_gradient(work, self.machine, self.threads, True))
+            return self._affordable(self._filter_gradients(work))
         if isinstance(work, Sums):
             return Scheduled(schedule_sums(work, self.machine))
         return Scheduled([schedule_sweep(work, self.machine, self.threads)])
+
+    def _products(self, work: Product) -> list[Scheduled]:
+        schedules = [schedule_product]
+        if winograd_product.saves_time(work):
+            schedules.insert(0, winograd_product.schedule_winograd_product)
+        return [schedule(work, self.machine, self.threads) for schedule in schedules]
+
+    def _filter_gradients(self, work: FilterGradient) -> list[Scheduled]:
+        schedules = [schedule_filter_gradient]
+        if winograd_gradient.saves_time(work):
+            schedules.insert(0, winograd_gradient.schedule_winograd_gradient)
+        return [
+            Scheduled(schedule(work, self.machine, self.threads, split))
+            for schedule in schedules
+            for split in (True, False)
+        ]
+
+    def _affordable(self, options: list[Scheduled]) -> Scheduled:
+        """The fastest that the workspace allows. Scratch is what one needs beyond the last."""
+        if len(options) == 1:
+            return options[0]
+        least = self._floats(options[-1])
+        return self.workspace.choose(options, lambda option: max(0, self._floats(option) - least))
+
+    def _floats(self, option: Scheduled) -> int:
+        memories = [p.memory for launch in option.launches for p in pointers_in(launch.job)]
+        buffers = {memory for memory in memories if isinstance(memory, Buffer)}
+        private = self.threads * max(launch.scratch for launch in option.launches)
+        return private + sum(buffer.floats for buffer in buffers)
 
     def compile(self, launches: Sequence[Launch]) -> None:
         loader().addresses([REPLAY, *(launch.variant for launch in launches)])

@@ -34,7 +34,8 @@ class Tile(Record):
 
 def choose_tile(machine: Machine, filters: Filters, work: Callable[[int, int], int]) -> Tile:
     """The tile that wastes least. `work(rows, depth)` is the multiply-adds for one column."""
-    lanes = machine.width.lanes
+    width = machine.width_for(filters.columns)
+    lanes = width.lanes
     plain_sse = (lanes, machine.vector_registers) == (4, 16)
 
     def cost(shape: tuple[int, int, float]) -> float:
@@ -44,7 +45,7 @@ def choose_tile(machine: Machine, filters: Filters, work: Callable[[int, int], i
 
     shapes = SHAPES_WITHOUT_FMA if plain_sse else SHAPES[machine.vector_registers]
     rows, vectors, _ = min(shapes, key=cost)
-    return Tile(rows, vectors, lanes, machine.width)
+    return Tile(rows, vectors, lanes, width)
 
 
 def paired(tile: Tile, channels: int) -> Tile:
