@@ -8,24 +8,34 @@ uses is a variant of the kernel.
 from __future__ import annotations
 
 import struct
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from functools import cache
-from typing import Annotated, Any, NamedTuple, dataclass_transform, get_type_hints
+from typing import Annotated, Any, NamedTuple, Self, dataclass_transform, get_type_hints
 
 from numba_darknet.kernels.language import Bytes, Floats, Pointer, Words
 
 Fixed = Annotated[int, "known when compiling"]
 ELEMENT_BYTES: dict[type, int] = {Floats: 4, Bytes: 1, Words: 8}
 RUN_TIME_KINDS = (int, float, *ELEMENT_BYTES)
+_made: set[type] = set()
+_making = threading.Lock()
 
 
 @dataclass_transform(frozen_default=True)
 class Record:
-    """Base of argument records. Subclasses are frozen dataclasses, and may nest."""
+    """Base of argument records. Subclasses become frozen dataclasses on first use, and may nest."""
 
-    def __init_subclass__(cls) -> None:
-        dataclass(frozen=True, eq=False, repr=False)(cls)
+    def __new__(cls, *values: Any, **named: Any) -> Self:
+        # Making all of them at import would take longer than loading a network.
+        if cls not in _made:
+            with _making:
+                for record_class in reversed(cls.__mro__[: cls.__mro__.index(Record)]):
+                    if record_class not in _made:
+                        dataclass(frozen=True, eq=False, repr=False)(record_class)
+                        _made.add(record_class)
+        return super().__new__(cls)
 
 
 class Constant(NamedTuple):

@@ -33,7 +33,7 @@ class Launch:
     performed_share: float = 1.0  # of `flops`, which are those of the direct sum
     work: Work | None = None  # what it does, unless it only assists another launch
 
-    @property
+    @cached_property
     def variant(self) -> Variant:
         return Variant(self.entry, layout_of(self.job))
 
