@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from numba_darknet.demo.stock import stock_cfg
-from numba_darknet.errors import Place
+from numba_darknet.errors import DarknetError, Place, warn
 from numba_darknet.formats.cfg import read_cfg
 from numba_darknet.formats.files import exists
 from numba_darknet.formats.names import read_names
@@ -17,7 +17,8 @@ from numba_darknet.project.importers import import_pictures
 from numba_darknet.project.recipe import Recipe, choose_recipe
 from numba_darknet.project.split import Split, split_pictures
 from numba_darknet.project.start import start_model
-from numba_darknet.training.check import without_warnings
+from numba_darknet.training.check import check_model, without_warnings
+from numba_darknet.training.inputs import training_faults
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,11 @@ def create_project(
         text = fitted_cfg(read_cfg(cfg), len(collection.names), recipe)
 
     files.write(collection.names, split, text)
-    fitted = read_graph(files.cfg)
-    if trained:
+    faults: list[DarknetError] = []
+    fitted = check_model(files.cfg, None, {}, faults)
+    for fault in [*faults, *(training_faults(fitted) if fitted else [])]:
+        warn(f"{fault} Until then, nd train refuses this cfg.")
+    if trained and fitted:
         start_model(fitted, trained, seed).save(files.start)
     return Project(files, format, collection.names, split, recipe)
 

@@ -74,6 +74,8 @@ def choose_recipe(
         "exposure": 1.3,
         "mosaic": int(mosaic),
     }
+    if graph.net.ema_alpha:  # published values average over more iterations than most runs have
+        net["ema_alpha"] = 0
     combined = 4 if mosaic else 2 if graph.net.mixup else 1
     most_boxes = combined * max(len(one.boxes) for one in train)
     heads = {head.index: _head_keys(head, most_boxes) for head in graph.heads}

@@ -129,6 +129,15 @@ def test_difficult_objects_neither_train_nor_count(capsys):
         assert_allclose(boxes, labelled.relative_boxes(0)[:1], atol=1e-6)
 
 
+def test_a_model_that_cannot_be_trained_is_told_at_once(capsys):
+    write_set("set", "darknet")
+    write("model.cfg", labelled.CFG.replace("policy=poly", "track=1"))
+    status, _, err = run_nd(capsys, *NEW)
+    assert status == 0
+    assert "track" in err
+    assert "nd train refuses" in err
+
+
 def test_an_earlier_project_is_replaced_only_when_asked(capsys):
     write_set("set", "voc")
     run_nd(capsys, *NEW)
