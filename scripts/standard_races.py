@@ -42,6 +42,8 @@ def inference_contests(assets: Path) -> list[Contest]:
         ),
         Contest("yolov4-tiny", cfgs / "yolov4-tiny.cfg", size=(416, 416)),
         Contest("yolov4", cfgs / "yolov4.cfg", size=(416, 416)),
+        Contest("darknet19", cfgs / "darknet19.cfg"),
+        Contest("resnet50", cfgs / "resnet50.cfg"),
     ]
 
 

@@ -140,7 +140,7 @@ def test_weights_that_ignore_the_input_are_refused(bench, files):
     ("flag", "message"),
     [
         ("--peers=tensorrt", "Choose from: ncnn, openvino"),
-        ("--only=yolov9", "Choose from: yolo-fastest-1.1, yolov4-tiny, yolov4, bccd."),
+        ("--only=yolov9", "Choose from: yolo-fastest-1.1, yolov4-tiny, yolov4, darknet19,"),
         ("--assets=nowhere", "Give --assets the folder"),
     ],
 )

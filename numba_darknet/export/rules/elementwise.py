@@ -39,6 +39,13 @@ def _resampled(op: Builder, x: str, source: Shape, target: Shape) -> str:
     if source == target:
         return x
     up, down = max(1, target.w // source.w), max(1, source.w // target.w)
+    if up == 1:  # as in ResNets; runtimes do this faster than the general case
+        steps = [1, down, down]
+        met = [min(t, -(-s // step)) for s, t, step in zip(source, target, steps, strict=True)]
+        if tuple(met) != source:
+            ends = [count * step for count, step in zip(met, steps, strict=True)]
+            x = op("Slice", x, [0, 0, 0], ends, [1, 2, 3], steps)
+        return op("Pad", x, [0] * 5 + [t - count for t, count in zip(target, met, strict=True)])
     x = op("Pad", x, [0, 0, 0, 0, 0, 1, 1, 1])  # each axis now ends in zeros
     for axis, (given, wanted) in enumerate(zip(source, target, strict=True), start=1):
         spacing, step = (1, 1) if axis == 1 else (up, down)

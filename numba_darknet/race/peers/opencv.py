@@ -19,6 +19,7 @@ def start(job: Job) -> Forward:
     if not hasattr(cv2.dnn, "readNetFromDarknet"):
         raise CannotRun(f"OpenCV {cv2.__version__} cannot read Darknet files; version 4 can")
     cv2.setNumThreads(job.threads)
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # its errors are reported
     # Its heads decode every box, which is not part of the race; a route keeps the numbering.
     cfg = job.folder / "opencv.cfg"
     cfg.write_bytes(HEAD_SECTION.sub(b"[route]\nlayers=-1\n", job.model.graph.path.read_bytes()))
@@ -33,6 +34,10 @@ def start(job: Job) -> Forward:
         net.setInput(x)
         return list(net.forward(names))
 
+    try:  # it checks the shapes only now, and has no shortcut between unequal sizes
+        forward(np.zeros((1, *job.model.graph.input), np.float32))
+    except cv2.error as error:
+        raise CannotRun(f"it cannot run the network: {error.err}") from None
     return forward
 
 
