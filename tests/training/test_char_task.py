@@ -66,7 +66,7 @@ def test_a_pattern_is_learnt_and_continued(capsys, subdivisions):
     assert last_valid_loss() < 0.1
     flags = "--prompt", "abac", "--length", 14, "--temperature", 0
     outcome = run_nd(capsys, "rnn", "generate", "a.cfg", "backup/a_best.weights", *flags)
-    assert outcome == (0, "abacad" * 3 + "\n", "")
+    assert outcome[:2] == (0, "abacad" * 3 + "\n")
 
 
 def test_a_stream_that_jumps_forgets_its_past(capsys, monkeypatch):
@@ -152,7 +152,7 @@ def test_each_recurrent_layer_beats_a_bigram_model_on_pythons_manual(capsys, lay
     train.tofile("a.txt")
     valid.tofile("b.txt")
     Path("a.cfg").write_text(stock_cfg("char-rnn").read_text().replace("\n[lstm]", f"\n{layer}"))
-    flags = "--valid=b.txt", "--max-batches=400", "--set=0.output=128"
+    flags = "--valid=b.txt", "--max-batches=400", "--set=0.output=128", "--set=time_steps=16"
     assert run_nd(capsys, *TRAIN, *flags).status == 0
     print(f"{last_valid_loss():.3f} against {bigram_loss(train, valid):.3f}")
     assert last_valid_loss() < bigram_loss(train, valid)

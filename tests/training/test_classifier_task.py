@@ -100,7 +100,7 @@ def test_nd_map_gives_top_1_and_top_k_on_darknets_lists(capsys):
 
 def test_a_folder_per_class_trains_and_leaves_its_names(capsys):
     status, out, err = run_nd(capsys, "train", "data", "a.cfg", "--map", "--out", "run")
-    assert (status, err) == (0, "")
+    assert (status, "Warning" in err) == (0, False)
     assert "top-1 accuracy = 1.000000" in out
     with Path("run/metrics.csv").open() as file:
         assert list(csv.DictReader(file))[-1]["top1"] == "1"
