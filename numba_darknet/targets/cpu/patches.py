@@ -1,6 +1,15 @@
 """The steps that the CPU's Winograd schedules share: patches in, and small dense products."""
 
-from numba_darknet.kernels.language import Floats, Words, device, divide, lanes, registers, unroll
+from numba_darknet.kernels.language import (
+    Floats,
+    Words,
+    device,
+    divide,
+    lanes,
+    minimum,
+    registers,
+    unroll,
+)
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Extent, Pixel, ceil_div, padded
 from numba_darknet.kernels.winograd import OUTPUTS, POINTS, SIDE, spread_patch
@@ -9,6 +18,9 @@ from numba_darknet.targets.cpu.tiles import Tile
 from numba_darknet.targets.cpu.words import distance, prefetch
 
 CACHE_LINE = 16  # floats
+# A product's points lie in runs of this many channels, [run][row][channel]. A tile's rows are then
+# a constant apart, and its inner loop needs no register and no addition for each.
+RUN = 128
 # What a block's transform costs for each channel, in multiply-adds.
 TRANSFORM_COST = 400
 # Room for the offsets of one patch, at the start of a worker's scratch memory.
@@ -56,8 +68,9 @@ def transform_patch(
     table: Words,
     out: Floats,
     out_step: int,
+    run_step: int,
 ) -> None:
-    """Channels `first` to `end` of `block`'s patch, to `out[point * out_step + channel]`."""
+    """Channels `first` to `end` of `block`'s patch. Points lie `out_step` apart in `out`."""
     source = a.source
     top, left = block.y * OUTPUTS - a.window.pad_y, block.x * OUTPUTS - a.window.pad_x
     outside = distance(source.data, a.zeros)
@@ -74,7 +87,8 @@ def transform_patch(
             for x in unroll(SIDE):
                 v[y * SIDE + x] = (source.data + table[y * SIDE + x])[c]
             spread_patch(v, y * SIDE, 1)
-        points = out + (channel - first)
+        run, place = divide(channel - first, RUN)
+        points = out + (run * run_step + place)
         for x in unroll(SIDE):
             spread_patch(v, x, SIDE)
             for y in unroll(SIDE):
@@ -87,7 +101,7 @@ def multiply_matrix(
     tile: Tile,
     rows: int,
     depth: int,
-    source: tuple[Floats, int, int],
+    source: tuple[Floats, int, int, int],
     panel: Floats,
     ahead: Floats,
     out: Floats,
@@ -96,15 +110,15 @@ def multiply_matrix(
 ) -> None:
     """`out[row] = sum of source[row, k] * panel[k]`, while the panel at `ahead` is fetched.
 
-    `source` is a start, a step for rows and one for k. Tiles of two heights cover most counts of
-    rows exactly; else up to `tile.rows` more are computed.
+    `source` is a start and its steps: for rows, for k, and for each `RUN` of k. Tiles of two
+    heights cover most counts of rows exactly; else up to `tile.rows` more are computed.
     """
-    x, row_step, depth_step = source
+    x, row_step, depth_step, run_step = source
     tiles, _ = divide(rows + tile.rows - 1, tile.rows)
     full_tiles = rows - tiles * (tile.rows - 1)
     pace, _ = divide(tile.vectors * tile.lanes + tiles - 1, tiles)
     for number in range(tiles):
-        operands = x, row_step, depth_step, panel, ahead, pace
+        operands = x, row_step, depth_step, run_step, panel, ahead, pace
         if number < full_tiles:
             _multiply_tile(tile, tile.rows, depth, operands, out, out_step, add)
             x, out = x + row_step, out + out_step
@@ -119,22 +133,24 @@ def _multiply_tile(
     tile: Tile,
     rows: int,
     depth: int,
-    operands: tuple[Floats, int, int, Floats, Floats, int],
+    operands: tuple[Floats, int, int, int, Floats, Floats, int],
     out: Floats,
     out_step: int,
     add: bool,
 ) -> None:
-    x, row_step, depth_step, panel, ahead, pace = operands
+    start, row_step, depth_step, run_step, panel, ahead, pace = operands
     totals = registers(lanes(tile.width, 0))
     for slot in unroll(rows * tile.vectors):
         totals[slot] = 0.0
-    for _ in range(depth):
-        prefetch(ahead)
-        for row in unroll(rows):
-            for vector in unroll(tile.vectors):
-                weights = panel[lanes(tile.width, vector * tile.lanes)]
-                totals[row * tile.vectors + vector] += x[row * row_step] * weights
-        x, panel, ahead = x + depth_step, panel + tile.vectors * tile.lanes, ahead + pace
+    for done in range(0, depth, RUN):
+        x, start = start, start + run_step
+        for _ in range(minimum(RUN, depth - done)):
+            prefetch(ahead)
+            for row in unroll(rows):
+                for vector in unroll(tile.vectors):
+                    weights = panel[lanes(tile.width, vector * tile.lanes)]
+                    totals[row * tile.vectors + vector] += x[row * row_step] * weights
+            x, panel, ahead = x + depth_step, panel + tile.vectors * tile.lanes, ahead + pace
     for row in unroll(rows):
         for vector in unroll(tile.vectors):
             c = lanes(tile.width, vector * tile.lanes)

@@ -29,6 +29,7 @@ from numba_darknet.targets.cpu.lanewise import schedule_sweep
 from numba_darknet.targets.cpu.machine import Machine
 from numba_darknet.targets.cpu.patches import (
     CACHE_LINE,
+    RUN,
     TABLE_FLOATS,
     TRANSFORM_COST,
     Planes,
@@ -127,7 +128,7 @@ def sum_points(job: WinogradGradient, item: int, scratch: Floats) -> None:
         count = minimum(job.chunk, end - start)
         for index in range(count):
             points, step = inputs + index * job.inputs.line, job.inputs.point_step
-            transform_patch(job.patches, tile, block, first, last, table, points, step)
+            transform_patch(job.patches, tile, block, first, last, table, points, step, RUN)
             _transform_deltas(job, block, first_panel, panels, deltas + index * columns)
             block = following(grid, block)
         for point in range(POINTS):
@@ -135,7 +136,7 @@ def sum_points(job: WinogradGradient, item: int, scratch: Floats) -> None:
             for panel in range(panels):
                 d = deltas + (point * job.deltas.point_step + panel * job.deltas.line)
                 out = sums + (point * job.sums.point_step + panel * job.sums.line)
-                source = x, 1, job.inputs.line
+                source = x, 1, job.inputs.line, RUN * job.inputs.line
                 multiply_matrix(
                     tile, rows, count, source, d, d + job.deltas.line, out, columns, start > begin
                 )

@@ -37,7 +37,7 @@ from numba_darknet.targets.base import Launch, Scheduled
 from numba_darknet.targets.cpu.lanewise import schedule_sweep
 from numba_darknet.targets.cpu.machine import Machine
 from numba_darknet.targets.cpu.patches import (
-    CACHE_LINE,
+    RUN,
     TABLE_FLOATS,
     TRANSFORM_COST,
     Planes,
@@ -106,7 +106,7 @@ def schedule_winograd_product(work: Product, machine: Machine, threads: int) -> 
     group = ceil_div(count, groups)
 
     rows = ceil_div(grid.pixels, parts) + tile.rows  # the last tile may reach past the blocks
-    inputs = Planes.of(TABLE_FLOATS, rows, padded(depth, CACHE_LINE) + CACHE_LINE * (depth > 128))
+    inputs = Planes.of(TABLE_FLOATS, ceil_div(depth, RUN), rows * RUN)
     outputs = Planes.of(inputs.end, rows, group * tile.columns)
     patches = Reach.of(work.source, work.window, grid)
     sizes = padded(depth, machine.granule), padded(over.c, machine.granule), parts, group
@@ -135,15 +135,13 @@ def multiply_points(job: WinogradProduct, item: int, scratch: Floats) -> None:
 
     block, table = corner, as_words(scratch)
     for row in range(count):
-        points = inputs + row * job.inputs.line
-        transform_patch(
-            job.patches, tile, block, 0, job.depth, table, points, job.inputs.point_step
-        )
+        points, steps = inputs + row * RUN, (job.inputs.point_step, job.inputs.line)
+        transform_patch(job.patches, tile, block, 0, job.depth, table, points, steps[0], steps[1])
         block = following(grid, block)
 
     depth, columns = job.patches.source.c, tile.vectors * tile.lanes
     for point in range(POINTS):
-        source = inputs + point * job.inputs.point_step, job.inputs.line, 1
+        source = inputs + point * job.inputs.point_step, RUN, 1, job.inputs.line
         start = filters.data + (point * filters.point_step + first_panel * depth * columns)
         for index in range(panels):
             panel = start + index * depth * columns
