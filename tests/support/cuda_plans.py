@@ -1,0 +1,64 @@
+"""Networks that between them use every registered pass, and the kernels that their plans name."""
+
+import json
+import warnings
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numba_darknet as nd
+from numba_darknet.model import Model, read_graph
+from numba_darknet.plan.inference import plan_inference
+from numba_darknet.plan.training import plan_training
+from numba_darknet.targets.choice import open_target
+from support.conformance import ROOT, cases
+
+NET = "[net]\nbatch=2\nchannels=3\nheight=10\nwidth=12\nlearning_rate=0.01\nmax_batches=2\n"
+CONV = "[convolutional]\nsize=3\npad=1\nactivation=leaky\nfilters={}\n"
+# The least that has a thin product, a tiled one, both gradients and sums.
+SMALL = NET + CONV.format(6) + CONV.format(5) + "[cost]\n"
+# What no conformance case trains, mostly because Darknet's numbers for it are random.
+BEYOND_THE_CASES = {
+    "dropout": NET + CONV.format(6) + "[dropout]\nprobability=0.4\n[cost]\n",
+    "dropblock": NET + CONV.format(6) + "[dropout]\ndropblock=1\nprobability=0.9\n[cost]\n",
+    "crop": NET + "[crop]\ncrop_height=7\ncrop_width=9\nflip=1\n" + CONV.format(6) + "[cost]\n",
+    "depth pooling": NET + CONV.format(6) + "[maxpool]\nmaxpool_depth=1\nout_channels=2\n[cost]\n",
+    "averaged weights": NET + "ema_alpha=0.9\n" + CONV.format(6) + "[cost]\n",
+    "weighted shortcut": NET
+    + CONV.format(6) * 2
+    + "[shortcut]\nfrom=0\nweights_type=per_channel\nweights_normalization=softmax\n[cost]\n",
+    "wide depthwise": NET
+    + CONV.format(6)
+    + "".join(CONV.format(6).replace("=3", f"={size}") + "groups=6\n" for size in (5, 7))
+    + "[cost]\n",
+}
+
+
+def variants_of(cfg, target, train=True):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", nd.DarknetWarning)
+        graph = read_graph(cfg)
+    model = Model(graph, None, training=False)
+    plans = [
+        plan_inference(graph, model.arrays, target, graph.net.rows, outputs)
+        for outputs in (graph.default_outputs, range(graph.last_output + 1))
+    ]
+    if train:
+        plans.append(plan_training(graph, model.values, model.offsets, target))
+    launches = [one for plan in plans for one in (*plan.demands.setup, *plan.demands.repeated)]
+    return dict.fromkeys(launch.variant for launch in launches)
+
+
+@cache
+def all_variants(device):
+    """Planning compiles nothing, so this is quick."""
+    target, found = open_target(device, 1, "fp32", None), {}
+    for case in cases():
+        train = json.loads((ROOT / case / "case.json").read_text())["train"]
+        found |= variants_of(ROOT / case / "net.cfg", target, train)
+    with TemporaryDirectory() as folder:
+        cfg = Path(folder) / "net.cfg"
+        for text in BEYOND_THE_CASES.values():
+            cfg.write_text(text)
+            found |= variants_of(cfg, target)
+    return list(found)

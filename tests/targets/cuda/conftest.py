@@ -1,0 +1,31 @@
+import gc
+
+import pytest
+from support.cuda_plans import SMALL
+from support.stand_in_driver import StandIn
+
+from numba_darknet.targets.cuda import discovery
+
+
+@pytest.fixture
+def small_cfg(tmp_path):
+    (tmp_path / "small.cfg").write_text(SMALL)
+    return tmp_path / "small.cfg"
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """Puts a `StandIn` in the driver's place. In the end, it must not have been misused."""
+    pytest.importorskip("numba_cuda", reason="needs the cuda extra")
+    made = []
+
+    def install(**facts):
+        made.append(StandIn(**facts).install(monkeypatch))
+        return made[-1]
+
+    yield install
+    gc.collect()
+    discovery.started_driver.cache_clear()
+    for driver in made:
+        assert driver.misuse == []
+        assert driver.contexts == []

@@ -1,0 +1,204 @@
+"""The code that faces the driver, against a stand-in whose kernels run in the simulator."""
+
+import ctypes
+import gc
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
+
+import numpy as np
+import pytest
+from support.command import run_nd
+from support.conformance import check_case
+
+import numba_darknet as nd
+from numba_darknet.targets import choice
+from numba_darknet.targets.choice import open_target
+from numba_darknet.targets.cuda import discovery, driver, transfers
+
+
+def target_of(device, precision="fp32"):
+    return open_target(device, None, precision, None)
+
+
+def test_a_network_gives_the_cpus_numbers_by_replaying_one_graph(stand_in, small_cfg, rng):
+    card, x = stand_in(), rng.random((6, 3, 10, 12))
+    net = nd.load(small_cfg, device="cuda", batch=2)
+    before = card.calls.copy()
+    with ThreadPoolExecutor(1) as other_thread:
+        (output,) = other_thread.submit(net.forward, x).result()
+    np.testing.assert_allclose(output, nd.load(small_cfg, device="cpu").forward(x)[0], atol=1e-5)
+    calls = card.calls - before
+    assert calls["cuGraphLaunch"] == 3
+    assert not calls.keys() & {"cuGraphCreate", "cuMemAlloc_v2", "cuModuleLoadData"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["layers/conv_bn", "heads/yolo_basic"])
+def test_training_gives_darknets_numbers(stand_in, case, tmp_path):
+    stand_in()
+    check_case(case, tmp_path, device="cuda")
+
+
+def test_a_timed_run_gives_each_launchs_seconds(stand_in, small_cfg):
+    stand_in()
+    net = nd.load(small_cfg, device="cuda")
+    assert net._program.timed_run().tolist() == [0.001] * len(net._plan.forward)
+
+
+def test_a_network_that_is_dropped_gives_back_its_memory_and_graphs(stand_in, small_cfg):
+    card = stand_in()
+    net = nd.load(small_cfg, device="cuda")
+    assert card.allocated > 0
+    del net
+    gc.collect()
+    assert card.allocated == 0
+    assert card.calls["cuGraphExecDestroy"] == card.calls["cuGraphInstantiateWithFlags"] == 2
+
+
+def test_cached_cubins_need_no_compiler(stand_in, small_cfg, monkeypatch):
+    stand_in()
+    nd.load(small_cfg, device="cuda")
+    second = stand_in()
+    monkeypatch.setitem(sys.modules, "numba_darknet.targets.cuda.codegen", None)
+    nd.load(small_cfg, device="cuda")
+    assert second.calls["cuModuleLoadData"] > 0
+
+
+@pytest.mark.parametrize("room_to_wait", [True, False])
+def test_uploads_keep_their_order_and_do_not_wait(stand_in, room_to_wait, rng):
+    card = stand_in()
+    block = target_of("cuda").allocate(count := 3 * transfers.LARGE_BYTES // 4)
+    card.largest_block *= room_to_wait
+    expected, values = np.zeros(count, np.float32), np.empty(count, np.float32)
+    for start, length in (5, count - 9), (0, 3), (count // 2, count // 3), (count // 2 + 1, 1):
+        values[:] = rng.random(count)  # the caller may reuse its array at once
+        expected[start : start + length] = values[:length]
+        block.write(start, values[:length])
+    assert card.calls["cuStreamSynchronize"] == 0
+    assert card.calls["cuMemcpyDtoDAsync_v2"] == 4 * room_to_wait
+    block.read(0, values)
+    assert np.array_equal(values, expected)
+
+
+def test_pinned_memory_is_bounded_and_reused_only_once_it_was_read(stand_in, monkeypatch):
+    monkeypatch.setattr(transfers, "MOST_SLOTS", 3)
+    card = stand_in()
+    block, values = target_of("cuda").allocate(20), np.arange(20, dtype=np.float32)
+    for index in range(20):
+        block.write(index, values[index : index + 1])
+    block.read(0, found := np.empty_like(values))
+    assert np.array_equal(found, values)
+    assert len(card.pinned) == 3 + 1
+
+
+def test_a_kernels_fault_is_raised_with_the_drivers_words(stand_in, small_cfg):
+    card = stand_in()
+    net = nd.load(small_cfg, device="cuda")
+    card.failures["cuStreamSynchronize"] = 700
+    with pytest.raises(RuntimeError, match=r"illegal address \(CUDA error 700\)"):
+        net.forward(np.zeros((1, 3, 10, 12)))
+
+
+def test_auto_takes_the_first_gpu_that_works(stand_in):
+    stand_in(cards=[("Old", 61), ("Middle", 75), ("New", 90)])
+    assert target_of("auto").chip.name == "Middle"
+    assert target_of("cuda:2").chip.name == "New"
+    with pytest.raises(
+        nd.DarknetError, match=r"tf32 needs compute capability 8.0.* Middle has 7.5"
+    ):
+        target_of("cuda:1", "tf32")
+    with pytest.raises(nd.DarknetError, match="no GPU 3: the driver finds 3"):
+        target_of("cuda:3")
+
+
+@pytest.mark.parametrize(
+    ("facts", "failure", "reason"),
+    [
+        ({"version": 12040}, None, "driver is for CUDA 12.4"),
+        ({"cards": [("Old", 61)]}, None, "Old has compute capability 6.1"),
+        ({}, "cuInit", "does not start: cuInit failed: unknown error"),
+        ({}, "cuDevicePrimaryCtxRetain", "GPU 0 cannot be opened"),
+    ],
+)
+def test_a_gpu_that_does_not_work_is_never_passed_over_silently(stand_in, facts, failure, reason):
+    stand_in(**facts).failures[failure] = 999
+    with pytest.raises(nd.DarknetError, match=reason):
+        target_of("cuda")
+    with pytest.warns(nd.DarknetWarning, match=f"running on the CPU, because .*{reason}"):
+        assert target_of("auto").name == "cpu"
+
+
+@pytest.mark.filterwarnings("error")
+def test_without_a_gpu_auto_is_the_cpu_and_gpu_is_exit_2(stand_in, small_cfg, capsys, monkeypatch):
+    stand_in(cards=[])
+    assert target_of("auto").name == "cpu"
+    status, _, error = run_nd(capsys, "profile", small_cfg, "--gpu")
+    assert (status, "finds no GPU" in error) == (2, True)
+
+    monkeypatch.undo()
+    monkeypatch.setattr(driver, "LIBRARY", "no-such-library")
+    discovery.started_driver.cache_clear()
+    assert target_of("auto").name == "cpu"
+    with pytest.raises(nd.DarknetError, match="no NVIDIA driver is installed"):
+        target_of("cuda")
+
+
+def test_without_the_extra_auto_leaves_the_driver_alone(stand_in, monkeypatch):
+    card = stand_in()
+    monkeypatch.setattr(choice, "has_extra", lambda: False)
+    assert target_of("auto").name == "cpu"
+    assert not card.calls
+    with pytest.raises(nd.DarknetError, match=r"numba-darknet\[cuda\]"):
+        target_of("cuda")
+
+
+def test_auto_imports_nothing_of_cuda():
+    program = (
+        "import sys; from numba_darknet.targets.choice import open_target\n"
+        "open_target('auto', None, 'fp32', None)\n"
+        "assert not {'numba', 'cuda'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_training_in_fp16_is_refused(small_cfg):
+    with pytest.raises(nd.DarknetError, match="inference only"):
+        nd.Trainer(small_cfg, device="cuda-sim", precision="fp16")
+
+
+@pytest.fixture(scope="module")
+def header():
+    pytest.importorskip("numba_cuda", reason="needs the cuda extra")
+    (file,) = (f for f in metadata.files("nvidia-cuda-runtime") if f.match("include/cuda.h"))
+    return re.sub(r"/\*.*?\*/", "", file.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+def size_in_c(declaration):
+    kind = declaration.rsplit(maxsplit=1)[0]
+    if "*" in declaration:
+        return 8
+    narrow = r"(unsigned )?int|CUdevice|CUdevice_attribute|CUresult"
+    return 1 if kind == "unsigned char" else 4 if re.fullmatch(narrow, kind) else 8
+
+
+def test_the_drivers_functions_and_constants_are_those_of_its_header(header):
+    renamed = {new: old for old, new in re.findall(r"#define +(cu\w+) +[\w(]*?(cu\w+)", header)}
+    for name, parameters in driver.PARAMETERS.items():
+        assert name in renamed or name + "_v2" not in renamed, f"{name} has a newer form"
+        declared = re.search(rf"CUDAAPI {renamed.get(name, name)}\((.*?)\);", header, re.DOTALL)
+        sizes = [size_in_c(parameter.strip()) for parameter in declared[1].split(",")]
+        assert [ctypes.sizeof(parameter) for parameter in parameters] == sizes, name
+
+    constants = {name: value for name, value in vars(driver).items() if name.startswith("CU")}
+    assert len(constants) >= 10
+    for name, value in constants.items():
+        assert int(re.search(rf"\b{name} *= *(\w+)", header)[1], 0) == value, name
+
+    body = re.search(r"struct CUDA_KERNEL_NODE_PARAMS_v2_st \{(.*?)\}", header, re.DOTALL)[1]
+    fields = [field.strip() for field in body.split(";")[:-1]]
+    assert [(name, ctypes.sizeof(kind)) for name, kind in driver.KernelNode._fields_] == [
+        (re.search(r"\w+$", field)[0], size_in_c(field)) for field in fields
+    ]
