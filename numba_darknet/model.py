@@ -40,10 +40,8 @@ class Model:
         except (MemoryError, ValueError):
             cause = f"its parameters need {4 * end / 2**30:,.1f} GB, more than there is."
             raise Place(graph.path).error(cause, "Check the layers' filters and sizes.") from None
-        self.arrays: dict[ParamKey, NDArray[np.float32]] = {
-            key: self.values[start : start + params[key].size].reshape(params[key].shape)
-            for key, start in self.offsets.items()
-        }
+        self._params = params
+        self.arrays = self.arrays_in(self.values)
 
         loaded = set() if weights is None else self._read(weights, allow_backbone=training)
         random = np.random.default_rng(seed)
@@ -58,6 +56,13 @@ class Model:
                 # Darknet's variances start at 0, which only training can live with.
                 if param.name.endswith("rolling_variance") and weights is None and not training:
                     array[...] = 1
+
+    def arrays_in(self, block: NDArray[np.float32]) -> dict[ParamKey, NDArray[np.float32]]:
+        """The views of a block that is laid out like `values`."""
+        return {
+            key: block[start : start + self._params[key].size].reshape(self._params[key].shape)
+            for key, start in self.offsets.items()
+        }
 
     def save(self, path: StrPath) -> None:
         write_weights(path, self.seen, self.arrays.values())

@@ -113,23 +113,17 @@ def evaluate(
     return result
 
 
-def score(
+def tally_of(
     net: Network,
     samples: Sequence[Sample],
     names: Sequence[str],
-    *,
-    iou: float = 0.5,
-    points: int = 0,
-    thresh: float = 0.25,
-    letterbox: bool | None = None,
-    difficult: Sequence[NDArray[np.float32]] | None = None,
-    on_picture: OnPicture | None = None,
-) -> Evaluation:
-    """`on_picture` gets the number of pictures done and their total."""
-    tally = Tally(names, iou)
-    for index, found in _detect_all(net, samples, letterbox, on_picture):
+    difficult: Sequence[NDArray[np.float32]] | None,
+) -> Tally:
+    """For the mAP@0.5 of a training run."""
+    tally = Tally(names)
+    for index, found in _detect_all(net, samples, None, None):
         tally.add(_rows(found), samples[index].boxes, difficult[index] if difficult else None)
-    return tally.result(thresh, points)
+    return tally
 
 
 def _detect_all(

@@ -55,7 +55,7 @@ def demo(
 
     _announce(console, 2, f"Training a detector on {_TRAIN_PICTURES} of them, from scratch")
     run = RunFolder(out / "shapes" / "run", cfg.stem)
-    for leftover in (*run.checkpoints(), run.metrics, run.chart):  # of an earlier demo
+    for leftover in (*run.checkpoints(), run.state, run.metrics, run.chart):  # of an earlier one
         leftover.unlink(missing_ok=True)
     with TrainingDisplay(console, _LOG_EVERY) as display:
         result = train(shapes.data, cfg, out=run.path, seed=seed, _observer=display, **computing)

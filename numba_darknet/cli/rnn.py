@@ -13,8 +13,8 @@ from typing import Annotated
 import typer
 
 from numba_darknet.cli import options
-from numba_darknet.cli.output import printable, show_error, stdout
-from numba_darknet.cli.train import cfg_option
+from numba_darknet.cli.output import printable, stdout
+from numba_darknet.cli.train import Patience, Resume, Seed, cfg_option, one_voice, show_result
 from numba_darknet.errors import Place
 
 rnn = typer.Typer(no_args_is_help=True, help="Train a character RNN, and generate text with it.")
@@ -35,12 +35,12 @@ def train(
     out: Annotated[
         Path, typer.Option("--out", metavar="DIR", help="The folder for the checkpoints.")
     ] = Path("backup"),
-    seed: Annotated[
-        int, typer.Option("--seed", min=0, metavar="N", help="For the weights and the batches.")
-    ] = 0,
+    seed: Seed = None,
+    resume: Resume = False,
     clear: Annotated[
         bool, typer.Option("--clear", help="Start at iteration 0, whatever the weights have seen.")
     ] = False,
+    patience: Patience = None,
     max_batches: Annotated[
         int | None, cfg_option("--max-batches", "N", "The iteration at which training ends.")
     ] = None,
@@ -62,31 +62,28 @@ def train(
     from numba_darknet.cli.train_display import TrainingDisplay
     from numba_darknet.training import run
     from numba_darknet.training.char_task import CharTask
-    from numba_darknet.training.loop import Diverged
 
     computing = options.device_options(device, cpu, gpu, threads, precision, workspace_mb)
-    try:
-        with TrainingDisplay(stdout, unit="bytes") as display:
-            result = run.train(
-                file,
-                cfg,
-                weights,
-                out=out,
-                seed=seed,
-                clear=clear,
-                map=valid is not None,
-                max_batches=max_batches,
-                learning_rate=learning_rate,
-                batch=batch,
-                set=assignments,
-                _observer=display,
-                _make_task=partial(CharTask, valid=valid),
-                **computing,
-            )
-    except Diverged as error:
-        show_error(error)
-        raise typer.Exit(1) from None
-    stdout.print(printable(f"Trained to iteration {result.iterations}: {result.weights}"))
+    with one_voice(), TrainingDisplay(stdout, unit="bytes") as display:
+        result = run.train(
+            file,
+            cfg,
+            weights,
+            out=out,
+            seed=seed,
+            resume=resume,
+            patience=patience,
+            clear=clear,
+            map=valid is not None,
+            max_batches=max_batches,
+            learning_rate=learning_rate,
+            batch=batch,
+            set=assignments,
+            _observer=display,
+            _make_task=partial(CharTask, valid=valid),
+            **computing,
+        )
+    show_result(result.iterations, result.weights)
 
 
 def _parse_seed(text: str) -> int:

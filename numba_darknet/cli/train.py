@@ -1,5 +1,7 @@
 """`nd train`: a detector or a classifier from labelled pictures."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,6 +9,43 @@ import typer
 
 from numba_darknet.cli import options
 from numba_darknet.cli.output import printable, show_error, stdout
+from numba_darknet.errors import DarknetError
+
+Seed = Annotated[
+    int | None,
+    typer.Option("--seed", min=0, metavar="N", help="For the weights and the batches. Default: 0."),
+]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Go on exactly where the run in the folder stopped.")
+]
+Patience = Annotated[
+    int | None,
+    typer.Option(
+        "--patience", min=1, metavar="N", help="Stop after N validations without improvement."
+    ),
+]
+
+
+@contextmanager
+def one_voice() -> Iterator[None]:
+    """Of several ranks, the first tells of an error. A run that diverged has failed in part."""
+    from numba_darknet.training.divergence import Diverged
+    from numba_darknet.training.ranks import world
+
+    ranks = world()
+    try:
+        yield
+    except DarknetError as error:
+        if ranks.leads:
+            show_error(error)
+        raise typer.Exit(1 if isinstance(error, Diverged) else 2) from None
+
+
+def show_result(iterations: int, weights: Path) -> None:
+    from numba_darknet.training.ranks import world
+
+    if world().leads:
+        stdout.print(printable(f"Trained to iteration {iterations}: {weights}"))
 
 
 def cfg_option(flag: str, metavar: str, help: str) -> Any:
@@ -26,15 +65,19 @@ def train(
         Path | None,
         typer.Option("--out", metavar="DIR", help="Default: the .data file's backup folder."),
     ] = None,
-    seed: Annotated[
-        int, typer.Option("--seed", min=0, metavar="N", help="For the weights and the batches.")
-    ] = 0,
+    seed: Seed = None,
+    resume: Resume = False,
     clear: Annotated[
         bool, typer.Option("--clear", help="Start at iteration 0, whatever the weights have seen.")
     ] = False,
     map: Annotated[
         bool, typer.Option("--map", help="Validate along the way, and keep the best weights.")
     ] = False,
+    map_every: Annotated[
+        int | None,
+        typer.Option("--map-every", min=1, metavar="N", help="Validate every N iterations."),
+    ] = None,
+    patience: Patience = None,
     skip_unreadable: Annotated[
         bool, typer.Option("--skip-unreadable", help="Leave out damaged pictures, with a warning.")
     ] = False,
@@ -68,6 +111,9 @@ def train(
     device: options.Device = None,
     cpu: options.Cpu = False,
     gpu: options.Gpu = False,
+    gpus: Annotated[
+        str | None, typer.Option("--gpus", metavar="0,1", help="Share each batch among these GPUs.")
+    ] = None,
     threads: options.Threads = None,
     precision: options.Precision = "fp32",
     workspace_mb: options.WorkspaceMb = None,
@@ -75,33 +121,33 @@ def train(
     """Train a detector or a classifier on the pictures of a .data file."""
     from numba_darknet.cli.train_display import TrainingDisplay
     from numba_darknet.training import run
-    from numba_darknet.training.loop import Diverged
 
     computing = options.device_options(device, cpu, gpu, threads, precision, workspace_mb)
-    try:
-        with TrainingDisplay(stdout) as display:
-            result = run.train(
-                data,
-                cfg,
-                weights,
-                out=out,
-                seed=seed,
-                clear=clear,
-                map=map,
-                skip_unreadable=skip_unreadable,
-                max_batches=max_batches,
-                learning_rate=learning_rate,
-                policy=policy,
-                burn_in=burn_in,
-                power=power,
-                max_boxes=max_boxes,
-                batch=batch,
-                subdivisions=subdivisions,
-                set=assignments,
-                _observer=display,
-                **computing,
-            )
-    except Diverged as error:
-        show_error(error)
-        raise typer.Exit(1) from None
-    stdout.print(printable(f"Trained to iteration {result.iterations}: {result.weights}"))
+    with one_voice(), TrainingDisplay(stdout) as display:
+        result = run.train(
+            data,
+            cfg,
+            weights,
+            out=out,
+            seed=seed,
+            resume=resume,
+            patience=patience,
+            clear=clear,
+            map=map,
+            map_every=map_every,
+            gpus=gpus,
+            _owns_process=True,
+            skip_unreadable=skip_unreadable,
+            max_batches=max_batches,
+            learning_rate=learning_rate,
+            policy=policy,
+            burn_in=burn_in,
+            power=power,
+            max_boxes=max_boxes,
+            batch=batch,
+            subdivisions=subdivisions,
+            set=assignments,
+            _observer=display,
+            **computing,
+        )
+    show_result(result.iterations, result.weights)

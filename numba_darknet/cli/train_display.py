@@ -79,6 +79,13 @@ class TrainingDisplay(Observer):
             share = f", or {100 * record.score:.2f} %" if self._metric.is_share else ""
             self._log.print(f" {title} = {record.score:f}{share} at iteration {record.iteration}")
 
+    def stopped_early(self, iteration: int, validations: int) -> None:
+        self._bar.live.stop()
+        stderr.print(
+            f"Stopped early at iteration {iteration}: the {self._metric.title} has not improved "
+            f"in {validations} validations."
+        )
+
     def interrupted(self, saved: Path) -> None:
         self._bar.live.stop()
-        stderr.print(printable(f"Interrupted. To go on, train again from the weights {saved}"))
+        stderr.print(printable(f"Interrupted. The weights are in {saved}. To go on, add --resume."))

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,8 +61,10 @@ class Augmenter:
         options: Augmentation,
         shape: tuple[int, int, int],
         seed: int,
+        batch: int | None = None,
     ) -> None:
-        self.shape = shape
+        """Given the size of a `batch`, the rows' first pictures come in shuffled passes."""
+        self.shape, self._batch = shape, batch
         _, self._height, self._width = shape
         self._samples, self._pictures, self._options, self._seed = samples, pictures, options, seed
         self._pixels = np.array([self._width, self._height])
@@ -70,10 +73,11 @@ class Augmenter:
         """Draw a picture into `out`. Returns its boxes in random order: class, x, y, w, h."""
         rng = random.Random(f"{self._seed} {iteration} {index}")
         combined = rng.random() < 0.5
+        first = self._in_turn(iteration, index)
         if combined and self._options.mosaic:
-            edges = self._mosaic(rng, out)
+            edges = self._mosaic(rng, out, first)
         else:
-            edges = self._render(rng, self._draw_source(rng), out)
+            edges = self._render(rng, self._draw_source(rng, first), out)
             if combined and self._options.mixup:
                 other = np.empty_like(out)
                 edges = np.vstack([edges, self._render(rng, self._draw_source(rng), other)])
@@ -81,9 +85,15 @@ class Augmenter:
         boxes = self._usable_boxes(edges)
         return boxes[rng.sample(range(len(boxes)), len(boxes))]
 
-    def _draw_source(self, rng: random.Random) -> _Source:
+    def _in_turn(self, iteration: int, index: int) -> Sample | None:
+        if self._batch is None:
+            return None
+        epoch, position = divmod((iteration - 1) * self._batch + index, len(self._samples))
+        return self._samples[int(_shuffled(self._seed, epoch, len(self._samples))[position])]
+
+    def _draw_source(self, rng: random.Random, sample: Sample | None = None) -> _Source:
         options = self._options
-        sample = rng.choice(self._samples)
+        sample = sample or rng.choice(self._samples)
         framed = self._pictures.framed(sample.picture)
         crop = draw_crop(
             rng,
@@ -118,20 +128,22 @@ class Augmenter:
             filters.mix(out, 1, noise, min(options.gaussian_noise, _MOST_NOISE) / 255)
         return edges
 
-    def _mosaic(self, rng: random.Random, out: Planes) -> Edges:
+    def _mosaic(self, rng: random.Random, out: Planes, first: Sample | None) -> Edges:
         cut_x, cut_y = (round(rng.uniform(0.2, 0.8) * size) for size in self._pixels.tolist())
         return np.vstack(
             [
-                self._quadrant(rng, out, columns, rows)
+                self._quadrant(rng, out, columns, rows, None if rows[0] or columns[0] else first)
                 for rows in (range(cut_y), range(cut_y, self._height))
                 for columns in (range(cut_x), range(cut_x, self._width))
                 if rows and columns
             ]
         )
 
-    def _quadrant(self, rng: random.Random, out: Planes, columns: range, rows: range) -> Edges:
+    def _quadrant(
+        self, rng: random.Random, out: Planes, columns: range, rows: range, sample: Sample | None
+    ) -> Edges:
         """Show, unscaled, the corner of a picture that faces the cut."""
-        source = self._draw_source(rng)
+        source = self._draw_source(rng, sample)
         x, y = source.crop.x, source.crop.y
         on_left, on_top = columns.start == 0, rows.start == 0
         if rng.random() < 0.5:
@@ -159,6 +171,11 @@ class Augmenter:
             boxes[:, 3:] = np.maximum(boxes[:, 3:], 1 / self._pixels)
         large_enough = (boxes[:, 3:] * self._pixels >= 1 - _ROUNDING).all(axis=1)
         return np.asarray(boxes[large_enough], np.float32)
+
+
+@lru_cache(maxsize=4)
+def _shuffled(seed: int, epoch: int, count: int) -> NDArray[np.int64]:
+    return np.random.default_rng([seed, epoch]).permutation(count)
 
 
 def random_factor(rng: random.Random, largest: float) -> float:

@@ -1,5 +1,7 @@
 """Batches of augmented pictures, each prepared in the background while the one before trains."""
 
+import math
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol, Self
@@ -24,9 +26,16 @@ class Batch:
 class Loader:
     """Two buffers take turns, so a batch is valid until the next one is asked for."""
 
-    def __init__(self, augmenter: RowSource, rows: int, threads: int) -> None:
-        self._augmenter = augmenter
-        self._in_use = np.empty((rows, *augmenter.shape), np.float32)
+    def __init__(
+        self,
+        source_at: Callable[[int], RowSource],
+        rows: range,
+        largest: tuple[int, int, int],
+        threads: int,
+    ) -> None:
+        """It makes those `rows` of each batch. An iteration's source may have a smaller shape."""
+        self._source_at, self._rows = source_at, rows
+        self._in_use = np.empty(len(rows) * math.prod(largest), np.float32)
         self._in_work = np.empty_like(self._in_use)
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="nd-loader")
         self._iteration_in_work: int | None = None
@@ -43,15 +52,18 @@ class Loader:
             self._abandon()
             self._start(iteration)
         truth = [job.result() for job in self._jobs]
+        batch = Batch(self._x, truth)
         self._in_use, self._in_work = self._in_work, self._in_use
         self._start(iteration + 1)
-        return Batch(self._in_use, truth)
+        return batch
 
     def _start(self, iteration: int) -> None:
-        self._iteration_in_work = iteration
+        self._iteration_in_work, source = iteration, self._source_at(iteration)
+        shape = len(self._rows), *source.shape
+        self._x = self._in_work[: math.prod(shape)].reshape(shape)
         self._jobs = [
-            self._pool.submit(self._augmenter.fill, row, iteration, index)
-            for index, row in enumerate(self._in_work)
+            self._pool.submit(source.fill, row, iteration, index)
+            for index, row in zip(self._rows, self._x, strict=True)
         ]
 
     def _abandon(self) -> None:

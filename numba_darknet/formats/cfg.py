@@ -11,7 +11,7 @@ from numba_darknet.formats.entries import Entry, add_entry
 from numba_darknet.formats.files import StrPath
 from numba_darknet.formats.text import Doubts, quote, read_lines
 
-__all__ = ["Cfg", "Entry", "Section", "read_cfg"]
+__all__ = ["Cfg", "Entry", "Section", "override_text", "read_cfg"]
 
 ALIASES = {
     "network": "net",
@@ -110,11 +110,11 @@ def _override(cfg: Cfg, name: str, value: object) -> None:
             f"Name a layer from 0 to {len(cfg.layers) - 1}, or one of: {kinds}.",
         )
     for section in sections:
-        section.entries[key] = Entry(key, _as_text(value), place)
+        section.entries[key] = Entry(key, override_text(value), place)
 
 
-def _as_text(value: object) -> str:
+def override_text(value: object) -> str:
     if isinstance(value, Iterable) and not isinstance(value, str):
-        return ",".join(_as_text(item) for item in value)
+        return ",".join(override_text(item) for item in value)
     text = str(value).strip()
     return {"true": "1", "false": "0"}.get(text.lower(), text)

@@ -97,6 +97,12 @@ def build_graph(
     return graph
 
 
+def resized(graph: Graph, shape: Shape) -> Graph:
+    """The same layers on an input of another size."""
+    nodes = _connect([node.layer for node in graph.nodes], shape)
+    return Graph(graph.path, replace(graph.net, width=shape.w, height=shape.h), shape, nodes)
+
+
 def _layer_class(section: Section, registry: Mapping[str, type[Layer]]) -> type[Layer]:
     if section.kind not in registry:
         guess = nearest(section.kind, registry)

@@ -48,7 +48,7 @@ class Emission:
         self.launches: list[Launch] = []
         self.prepare: list[Launch] = []
         self.input = Floats(Buffer(rows * graph.input.size, persistent=True))
-        self.states: list[Tensor] = []
+        self.states: dict[ParamKey, Tensor] = {}
         self._outputs: dict[int, Tensor] = {}
         self._deltas: dict[int, Tensor] = {}
         self._written: dict[int, set[int]] = {}  # the granules of each owner's delta
@@ -191,7 +191,7 @@ class LayerEmitter:
     def state(self, name: str, like: Extent) -> Tensor:
         if name not in self._tensors:
             self._tensors[name] = self._emission.new_tensor(like, persistent=True)
-            self._emission.states.append(self._tensors[name])
+            self._emission.states[self._index, name] = self._tensors[name]
         return self._tensors[name]
 
     def tensor(self, name: str, like: Extent) -> Tensor:

@@ -59,5 +59,5 @@ def plan_inference(
             export = Elementwise(to_planes, Transposition(y, planes), y.extent, effort=8)
             emission.emit(export, node.index)
     return InferencePlan(
-        emission.input, results, emission.prepare, emission.launches, emission.states
+        emission.input, results, emission.prepare, emission.launches, [*emission.states.values()]
     )

@@ -65,10 +65,10 @@ class Demands(NamedTuple):
         return lasting, arena, pack_side_by_side(b for b in staged if b not in lasting)
 
     def total_bytes(self) -> int:
-        return 4 * sum(map(_floats_in, self.layouts()))
+        return 4 * sum(map(floats_in, self.layouts()))
 
 
-def _floats_in(layout: Offsets) -> int:
+def floats_in(layout: Offsets) -> int:
     return max((at + footprint(buffer) for buffer, at in layout.items()), default=0)
 
 
@@ -79,11 +79,12 @@ class Memory:
         setup, repeated, _ = demands
         *_, staging = layouts = demands.layouts()
         # The system promises more than it has, and would end the process at the first step.
-        if 4 * sum(map(_floats_in, layouts)) > target.free_bytes():
+        self.bytes = 4 * sum(map(floats_in, layouts))
+        if self.bytes > target.free_bytes():
             raise MemoryError
         self._places: dict[Buffer, tuple[Block, int]] = {}
         for layout in layouts:
-            block = target.allocate(_floats_in(layout))
+            block = target.allocate(floats_in(layout))
             self._places |= {buffer: (block, offset) for buffer, offset in layout.items()}
 
         for buffer, (block, offset) in self._places.items():
@@ -93,6 +94,21 @@ class Memory:
         self.program(setup).run()
         for buffer in staging:
             del self._places[buffer]
+
+    def add(self, buffer: Buffer) -> None:
+        """Room for one more persistent buffer."""
+        self._places[buffer] = (block := self._target.allocate(footprint(buffer))), 0
+        if buffer.initial is not None:
+            block.write(0, buffer.initial)
+
+    def embed(self, host: Buffer, offsets: Offsets) -> None:
+        """Places buffers inside one that has a place."""
+        block, start = self._places[host]
+        self._places |= {buffer: (block, start + offset) for buffer, offset in offsets.items()}
+
+    def address(self, pointer: Pointer) -> int:
+        block, offset = self._place(pointer)
+        return block.address + 4 * offset
 
     def program(self, launches: Sequence[Launch]) -> Program:
         """Valid as long as this object lives."""

@@ -1,87 +1,64 @@
 """Training plans for several input sizes, in the memory of the largest."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from numba_darknet.errors import Place
-from numba_darknet.kernels.language import Buffer
-from numba_darknet.plan.buffers import buffers_of
-from numba_darknet.plan.memory import (
-    Memory,
-    Offsets,
-    footprint,
-    pack_by_lifetime,
-    pack_side_by_side,
-)
-from numba_darknet.plan.training import TrainingPlan
+from numba_darknet.graph.graph import Graph
+from numba_darknet.graph.layer import Shape
+from numba_darknet.kernels.language import Buffer, Floats
+from numba_darknet.plan.emission import ParamKey
+from numba_darknet.plan.memory import Demands, Memory, Offsets, floats_in, pack_side_by_side
+from numba_darknet.plan.training import TrainingPlan, plan_training
 from numba_darknet.targets.base import Program, Target
 
 _CLEARED_AT_ONCE = 1 << 20
 
 
-class ResizingMemory(Memory):
-    """The optimiser's blocks stay. All else, packed filters too, takes turns in one block.
-
-    Every plan's kernels are compiled at the start, since a shape can call for another variant.
-    """
+class Resizable:
+    """The optimiser's blocks stay. All else, packed filters too, takes turns in one buffer."""
 
     def __init__(
-        self, target: Target, plans: Sequence[TrainingPlan], shortage: tuple[Place, str]
+        self,
+        graphs: Sequence[Graph],
+        values: NDArray[np.float32],
+        offsets: Mapping[ParamKey, int],
+        target: Target,
     ) -> None:
-        self._target = target
-        common = pack_side_by_side(plans[0].optimiser.buffers)
-        layouts = [_Layout(plan, common) for plan in plans]
-        sizes = _end(common), max(layout.end for layout in layouts)
-        self.floats = sum(sizes)
-        try:
-            target.reserve(self.floats)
-            lasting, self._turns = map(target.allocate, sizes)
-        except MemoryError:
-            place, fix = shortage
-            need = f"{4 * self.floats / 2**30:,.1f} GB at the largest size of random"
-            raise place.error(f"the network needs {need}, more than is free.", fix) from None
+        self.plans: dict[Shape, TrainingPlan] = {}
+        optimiser = None
+        for graph in graphs:
+            self.plans[graph.input] = plan = plan_training(
+                graph, values, offsets, target, optimiser
+            )
+            optimiser = plan.optimiser
+        common = plan.optimiser.buffers
+        self._kept: dict[Shape, Offsets] = {}
+        self._offsets: Offsets = {}
+        for shape, plan in self.plans.items():
+            lasting, arena, _ = plan.demands.layouts()
+            self._kept[shape] = kept = pack_side_by_side(b for b in lasting if b not in common)
+            start = floats_in(kept)
+            self._offsets |= kept | {buffer: start + offset for buffer, offset in arena.items()}
+        self._turns = Buffer(floats_in(self._offsets), persistent=True)
+        self.demands = Demands([], [], [Floats(buffer) for buffer in (*common, self._turns)])
+        self._prepare: dict[Shape, Program] = {}
 
-        self._places = {buffer: (lasting, offset) for buffer, offset in common.items()}
-        self._fill(common)
-        for layout in layouts:
-            self._places |= {b: (self._turns, offset) for b, offset in layout.offsets.items()}
-        target.compile([one for plan in plans for one in (*plan.mini_batch, *plan.update)])
-        self._plans: dict[int, tuple[_Layout, Program]] = {
-            id(plan): (layout, self.program(plan.prepare))
-            for plan, layout in zip(plans, layouts, strict=True)
-        }
-        self.turn_to(plans[0])
+    def settle(self, memory: Memory, target: Target) -> None:
+        """Compiles for every size now, since a shape can call for another variant of a kernel."""
+        memory.embed(self._turns, self._offsets)
+        target.compile([one for plan in self.plans.values() for one in plan.demands.repeated])
+        self._prepare = {shape: memory.program(plan.prepare) for shape, plan in self.plans.items()}
 
-    def turn_to(self, plan: TrainingPlan) -> None:
-        """From now on, only that plan's programs may run."""
-        layout, prepare = self._plans[id(plan)]
-        end, zeros = _end(layout.kept), np.zeros(_CLEARED_AT_ONCE, np.float32)
+    def turn_to(self, shape: Shape, memory: Memory) -> TrainingPlan:
+        """From now on, only the programs of the plan that it returns may run."""
+        kept = self._kept[shape]
+        end, zeros = floats_in(kept), np.zeros(_CLEARED_AT_ONCE, np.float32)
         for start in range(0, end, len(zeros)):
-            self._turns.write(start, zeros[: end - start])
-        self._fill(layout.kept)
-        prepare.run()
-
-    def _fill(self, buffers: Offsets) -> None:
-        for buffer in buffers:
+            memory.write(Floats(self._turns, start), zeros[: end - start])
+        for buffer in kept:
             if buffer.initial is not None:
-                block, offset = self._places[buffer]
-                block.write(offset, buffer.initial)
-
-
-class _Layout:
-    """One plan's own buffers: first the persistent ones, then its arena."""
-
-    def __init__(self, plan: TrainingPlan, common: Offsets) -> None:
-        uses = [buffers_of(launch) for launch in (*plan.mini_batch, *plan.update)]
-        kept = [one.memory for one in plan.exchanged if isinstance(one.memory, Buffer)]
-        kept += [buffer for buffers in uses for buffer in buffers if buffer.persistent]
-        self.kept = pack_side_by_side(buffer for buffer in kept if buffer not in common)
-        arena = pack_by_lifetime([[b for b in buffers if not b.persistent] for buffers in uses])
-        start = _end(self.kept)
-        self.offsets = self.kept | {buffer: start + offset for buffer, offset in arena.items()}
-        self.end = _end(self.offsets)
-
-
-def _end(offsets: Offsets) -> int:
-    return max((offset + footprint(buffer) for buffer, offset in offsets.items()), default=0)
+                memory.write(Floats(buffer), buffer.initial)
+        self._prepare[shape].run()
+        return self.plans[shape]

@@ -3,9 +3,22 @@
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from numba_darknet.kernels.tensor import Tensor
 from numba_darknet.plan.memory import Memory
+
+
+def read_tensor(memory: Memory, tensor: Tensor) -> NDArray[np.float32]:
+    """As (n, h, w, c), without the padding."""
+    pixels = np.zeros((tensor.n, tensor.h, tensor.w, tensor.step), np.float32)
+    memory.read(tensor.data, pixels.reshape(-1)[: pixels.size - tensor.step + tensor.c])
+    return pixels[..., : tensor.c]
+
+
+def write_tensor(memory: Memory, tensor: Tensor, values: NDArray[np.float32]) -> None:
+    """The reverse, for a tensor that has its memory to itself."""
+    memory.write(tensor.data, np.pad(values, [(0, 0)] * 3 + [(0, tensor.step - tensor.c)]).ravel())
 
 
 def clear_states(memory: Memory, states: Iterable[Tensor], stream: int | None = None) -> None:

@@ -10,7 +10,7 @@ from numba_darknet.errors import Place
 from numba_darknet.graph.emitter import BOX_FLOATS, COUNTER_WORDS, Cost, Truth
 from numba_darknet.graph.graph import Graph
 from numba_darknet.graph.head import Head
-from numba_darknet.kernels.language import Buffer, Floats, Pointer, Words
+from numba_darknet.kernels.language import Buffer, Floats, Words
 from numba_darknet.kernels.tensor import Tensor
 from numba_darknet.kernels.update import ROW
 from numba_darknet.plan.emission import Emission, Lessons, ParamKey
@@ -29,7 +29,7 @@ class TrainingPlan:
     truth: Truth
     counters: Words
     pace: Floats
-    states: list[Tensor]
+    states: dict[ParamKey, Tensor]
     cost: Floats
     values: Floats
     prepare: list[Launch]
@@ -40,10 +40,6 @@ class TrainingPlan:
     optimiser: Optimiser
     forward_length: int  # the launches of `mini_batch` before the backward pass
     outputs: dict[int, Tensor]  # each is there just after its layer's forward launches
-
-    @property
-    def exchanged(self) -> list[Pointer]:
-        return [self.input, self.truth.data, self.counters, self.pace, self.cost, self.values]
 
     @property
     def demands(self) -> Demands:

@@ -77,6 +77,12 @@ class Tally:
         self._truths += np.bincount(truths[:, 0].astype(int), minlength=len(self._names))
         self._images += 1
 
+    def extend(self, other: "Tally") -> None:
+        """As if its pictures were added now."""
+        self._outcomes += other._outcomes
+        self._truths += other._truths
+        self._images += other._images
+
     def result(self, thresh: float = 0.25, points: int = 0) -> Evaluation:
         bounds, confidence, won = self._ranked()
         hit, confident = won > 0, confidence > thresh

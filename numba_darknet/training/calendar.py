@@ -15,6 +15,7 @@ class Calendar:
     last_every: int
     validate_every: int
     validate_from: int
+    patience: int | None = None  # validations without improvement, after which the run ends
 
     @staticmethod
     def as_in_darknet(net: NetOptions, data: DataFile, pictures: int) -> "Calendar":
@@ -30,6 +31,13 @@ class Calendar:
         due = iteration % self.validate_every == 0 and iteration >= self.validate_from
         return due or iteration == self.end
 
-    def checkpoints(self, iteration: int) -> list[str | int]:
-        tags: list[str | int] = [iteration] if iteration % self.numbered_every == 0 else []
-        return [*tags, "final"] if iteration == self.end else tags
+    def numbers(self, iteration: int) -> bool:
+        """Whether its weights get a file of their own."""
+        return iteration % self.numbered_every == 0
+
+    def saves(self, iteration: int) -> bool:
+        return self.numbers(iteration) or iteration % self.last_every == 0 or iteration == self.end
+
+    def ends(self, iteration: int, stale_validations: int) -> bool:
+        out_of_patience = self.patience is not None and stale_validations >= self.patience
+        return iteration >= self.end or out_of_patience

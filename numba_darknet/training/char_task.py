@@ -1,5 +1,6 @@
 """A char-RNN's run: streams of a text's bytes, scored by the loss on another text."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,6 +37,7 @@ class CharTask(Task):
         warn_of_doubtful_schedule(graph)
         raise_all(faults)
         corpus = read_corpus(text, symbols)
+        self._request, self.checksum = request, zlib.crc32(corpus.data)
         self._valid = corpus if valid is None else read_corpus(valid, symbols)
         if valid is not None and valid.samefile(text):
             Place(valid).warn("this is also the training text, which flatters the score.")
@@ -53,17 +55,20 @@ class CharTask(Task):
 
     @contextmanager
     def batches(self, trainer: Trainer) -> Iterator[Batches]:
+        rows = self._request.own_rows(self.graph)
+        own = slice(rows.start, rows.stop)
+
         def batch(iteration: int) -> Batch:
             for stream in self._streams.jumped(iteration):
                 trainer._reset_state(stream)
-            return self._streams.batch(iteration)
+            whole = self._streams.batch(iteration)
+            return Batch(whole.x[own], whole.truth[own])
 
         yield batch
 
-    def network(self, target: Target, weights: Path | None) -> Network:
+    def network(self, target: Target, model: Model) -> Network:
         streams = max(1, min(self._streams.count, len(self._valid) // _LEAST_SCORED_IN_A_ROW))
-        model = Model(self.graph, weights, training=False)
         return Network(model, target, streams, self.graph.default_outputs, [])
 
     def score(self, net: Network) -> float:
-        return text_loss(net, self._valid)
+        return self._request.ranks.by_leader(lambda: text_loss(net, self._valid))

@@ -1,5 +1,7 @@
 """A classifier's run: augmented pictures with one class each, scored by top-1 accuracy."""
 
+import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -61,7 +63,8 @@ class ClassifierTask(Task):
         self._train, self._valid = _without(train, unreadable), _without(valid, unreadable)
 
         file = self._data.file
-        self.backup = file.backup
+        facts = (f"{sample.picture.name} {sample.class_id}" for sample in self._train)
+        self.checksum = zlib.crc32(os.fsencode("\n".join(facts)))
         self.calendar = replace(
             Calendar.as_in_darknet(net, file, len(train)),
             numbered_every=file.saveweights or 1000,
@@ -81,11 +84,17 @@ class ClassifierTask(Task):
         rows = ClassAugmenter(
             self._train, self._pictures, options, graph.input, truth_of, request.seed
         )
-        with Loader(rows, graph.net.rows_per_update, request.threads) as loader:
+        with Loader(
+            lambda _: rows, request.own_rows(graph), graph.input, request.threads
+        ) as loader:
             yield loader.batch
 
     def score(self, net: Network) -> float:
-        return score_classifier(net, self._valid, self._data).top1
+        ranks = self._request.ranks
+        own = [self._valid[index] for index in ranks.share(len(self._valid))]
+        with ranks.together():
+            hits = round(score_classifier(net, own, self._data).top1 * len(own)) if own else 0
+        return sum(ranks.gather(hits)) / len(self._valid)
 
     def _validation_pictures(self, train: list[LabelledPicture]) -> list[LabelledPicture]:
         if self._data.file.valid is None:

@@ -1,5 +1,7 @@
 """A detector's run: augmented pictures with boxes, scored by mAP."""
 
+import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,10 +14,11 @@ from numba_darknet.network import Network
 from numba_darknet.training.calendar import Calendar
 from numba_darknet.training.history import MAP
 from numba_darknet.training.inputs import read_inputs
+from numba_darknet.training.scales import Scales
 from numba_darknet.training.settings import BoxLimit, augmentation_of
 from numba_darknet.training.task import Batches, Request, Task
 from numba_darknet.training.trainer import Trainer
-from numba_darknet.validation import score
+from numba_darknet.validation import tally_of
 
 
 class DetectorTask(Task):
@@ -23,7 +26,7 @@ class DetectorTask(Task):
 
     def __init__(self, data: Path, graph: Graph, request: Request) -> None:
         data_file = read_data(data)
-        self.graph, self.backup, self._request = graph, data_file.backup, request
+        self.graph, self._request = graph, request
         self._inputs = inputs = read_inputs(
             data_file,
             graph,
@@ -35,21 +38,36 @@ class DetectorTask(Task):
         fullest = max(inputs.train, key=lambda sample: len(sample.boxes))
         self._box_limit = BoxLimit(graph, len(fullest.boxes), str(fullest.picture))
         self.calendar = Calendar.as_in_darknet(graph.net, data_file, len(inputs.train))
+        self.checksum = 0
+        for sample in inputs.train:
+            facts = os.fsencode(sample.picture.name) + sample.boxes.tobytes()
+            self.checksum = zlib.crc32(facts, self.checksum)
 
     @contextmanager
     def batches(self, trainer: Trainer) -> Iterator[Batches]:
         graph, inputs, request = self.graph, self._inputs, self._request
-        options = augmentation_of(graph)
-        augmenter = Augmenter(inputs.train, inputs.pictures, options, graph.input, request.seed)
+        options, scales, seed = augmentation_of(graph), Scales(graph), request.seed
+
+        def augmenter(iteration: int) -> Augmenter:
+            shape, rows = scales.at(iteration, seed), graph.net.rows_per_update
+            return Augmenter(inputs.train, inputs.pictures, options, shape, seed, rows)
 
         def checked_batch(iteration: int) -> Batch:
             batch = loader.batch(iteration)
             self._box_limit.check(max(map(len, batch.truth)))
             return batch
 
-        with Loader(augmenter, graph.net.rows_per_update, request.threads) as loader:
+        with Loader(augmenter, request.own_rows(graph), scales.largest, request.threads) as loader:
             yield checked_batch
 
     def score(self, net: Network) -> float:
-        inputs = self._inputs
-        return score(net, inputs.valid, inputs.names, difficult=inputs.difficult).map
+        inputs, ranks = self._inputs, self._request.ranks
+        share = ranks.share(len(inputs.valid))
+        own = slice(share.start, share.stop)
+        difficult = inputs.difficult and inputs.difficult[own]
+        with ranks.together():
+            tally = tally_of(net, inputs.valid[own], inputs.names, difficult)
+        first, *others = ranks.gather(tally)
+        for other in others:
+            first.extend(other)
+        return first.result().map

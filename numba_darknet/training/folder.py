@@ -3,15 +3,10 @@
 import filecmp
 import itertools
 import re
-import shutil
-from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
 from numba_darknet.errors import Place
-from numba_darknet.formats.files import atomic_write, exists, make_folder
-from numba_darknet.formats.weights import HEADER_BYTES
+from numba_darknet.formats.files import exists, make_folder
 from numba_darknet.training.history import Record, read_records
 
 
@@ -20,6 +15,7 @@ class RunFolder:
         self.path = path
         self.metrics = path / "metrics.csv"
         self.chart = path / "chart.png"
+        self.state = path / f"{stem}_last.state"
         self._stem = stem
 
     def checkpoint(self, tag: str | int) -> Path:
@@ -27,7 +23,7 @@ class RunFolder:
 
     def checkpoints(self) -> list[Path]:
         """Those of this cfg that exist."""
-        name = re.compile(rf"{re.escape(self._stem)}_(last|final|best|\d+)\.weights")
+        name = re.compile(rf"{re.escape(self._stem)}_(last|final|best|ema|\d+)\.weights")
         return sorted(path for path in self.path.glob("*.weights") if name.fullmatch(path.name))
 
     def refuse_unrelated_run(self, weights: Path | None) -> None:
@@ -35,10 +31,11 @@ class RunFolder:
         earlier = self.checkpoints()
         if earlier and not any(_same_bytes(weights, path) for path in earlier):
             last = self.checkpoint("last")
+            way = f"give {last if last in earlier else earlier[-1]} as the weights"
             raise Place(self.path).error(
                 f"an earlier run left its weights here ({earlier[-1].name}).",
                 "Choose another folder with --out, or move them away. To go on with that run, "
-                f"give {last if last in earlier else earlier[-1]} as the weights.",
+                f"{'add --resume' if self.state.is_file() else way}.",
             )
 
     def open(self, weights: Path | None, iteration: int) -> list[Record]:
@@ -46,30 +43,28 @@ class RunFolder:
         make_folder(self.path)
         if iteration and _same_bytes(weights, self.checkpoint("last")):
             if not self._was_last_used_by_another_cfg():
+                if self.state.is_file():
+                    Place(self.state).warn("without --resume, momentum starts anew.")
+                self._set_aside([self.state])
                 return [row for row in read_records(self.metrics) if row.iteration <= iteration]
-            self._set_aside([self.metrics, self.chart, self.checkpoint("best")])
+            self._set_aside([self.metrics, self.chart, self.state, self.checkpoint("best")])
         else:
-            self._set_aside([self.metrics, self.chart, *self.checkpoints()])
+            self._set_aside([self.metrics, self.chart, self.state, *self.checkpoints()])
         return []
 
-    def save(self, write: Callable[[Path], None], *tags: str | int) -> bool:
-        """Write `_last` and the checkpoints of `tags`, unless a weight is not finite."""
-        # The loss of a step does not show whether that step's own update overflowed.
-        draft = self.path / f".{self._stem}.pending"
-        try:
-            write(draft)
-            if not np.isfinite(np.fromfile(draft, "<f4", offset=HEADER_BYTES)).all():
-                return False
-            for tag in (*tags, "last"):
-                with atomic_write(self.checkpoint(tag)) as file, draft.open("rb") as source:
-                    shutil.copyfileobj(source, file)
-        finally:
+    def reopen(self, iteration: int) -> list[Record]:
+        """For a run that resumes from the state. Returns its records before `iteration`."""
+        make_folder(self.path)
+        for draft in self.path.glob(".nd-*.tmp"):  # which a kill has left half written
             draft.unlink(missing_ok=True)
-        return True
+        if self._was_last_used_by_another_cfg():
+            self._set_aside([self.metrics, self.chart])
+        return [row for row in read_records(self.metrics) if row.iteration < iteration]
 
     def _was_last_used_by_another_cfg(self) -> bool:
-        ours = self.checkpoint("last").stat().st_mtime
-        return any(path.stat().st_mtime > ours for path in self.path.glob("*_last.weights"))
+        latest = [*self.path.glob("*_last.weights"), *self.path.glob("*_last.state")]
+        newest = max(latest, key=lambda path: path.stat().st_mtime_ns)
+        return newest not in (self.state, self.checkpoint("last"))
 
     def _set_aside(self, paths: list[Path]) -> None:
         earlier = [path for path in paths if path.is_file()]

@@ -2,8 +2,11 @@
 
 import csv
 import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from numba_darknet.errors import Place
 from numba_darknet.formats.files import atomic_write
@@ -49,23 +52,25 @@ class History:
             header = ",".join([*Record._fields[:-1], metric.column]) + "\n"
             file.write("".join([header, *(record.line() for record in earlier)]).encode())
 
-    def average_with(self, loss: float) -> float:
-        """Darknet's running average of the loss."""
-        return 0.9 * self.records[-1].average_loss + 0.1 * loss if self.records else loss
-
-    def is_best(self, score: float) -> bool:
-        earlier = [record.score for record in self.records if record.score is not None]
-        return score == self.metric.best([score, *earlier])
-
     def add(self, record: Record) -> None:
         self.records.append(record)
+        with self._appending() as file:
+            file.write(record.line())
+
+    def sync(self) -> None:
+        """Before a checkpoint, so that a power cut cannot keep that and lose the rows before it."""
+        with self._appending() as file:
+            os.fsync(file.fileno())
+
+    @contextmanager
+    def _appending(self) -> Iterator[TextIO]:
         try:
             with self._path.open("a", encoding="utf-8", newline="") as file:
-                file.write(record.line())
+                yield file
         except OSError as error:
             raise Place(self._path).error(
                 f"cannot be written: {error.strerror or error}.",
-                "Make room on the disk, and go on from the last checkpoint.",
+                "Make room on the disk, and go on with --resume.",
             ) from None
 
 

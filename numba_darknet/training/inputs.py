@@ -17,6 +17,7 @@ from numba_darknet.formats.lists import scan_list
 from numba_darknet.graph.graph import Graph
 from numba_darknet.targets.cpu.machine import free_memory
 from numba_darknet.training.observer import Observer
+from numba_darknet.training.ranks import world
 from numba_darknet.training.settings import cfg_faults, warn_of_doubtful_keys
 from numba_darknet.validation import read_difficult, warn_of_shared_pictures
 
@@ -121,7 +122,7 @@ def collect_inputs(
 
 
 def cache_budget() -> int:
-    return int(min(free_memory() * _CACHE_SHARE, _MOST_CACHE_BYTES))
+    return int(min(free_memory() * _CACHE_SHARE, _MOST_CACHE_BYTES)) // world().local_size
 
 
 def warn_of_skipped(unreadable: dict[Path, DarknetError], total: int) -> None:
@@ -131,7 +132,8 @@ def warn_of_skipped(unreadable: dict[Path, DarknetError], total: int) -> None:
 
 def memory_faults(graph: Graph) -> list[DarknetError]:
     """The loader holds two whole batches, however they are subdivided."""
-    needed, free = 2 * 4 * graph.net.rows_per_update * math.prod(graph.input), free_memory()
+    rows = graph.net.rows_per_update * world().local_size // world().size
+    needed, free = 2 * 4 * rows * math.prod(graph.input), free_memory()
     if needed <= free:
         return []
     cause = f"batch={graph.net.batch} needs {needed / 1e6:,.0f} MB for its pictures alone"

@@ -17,5 +17,8 @@ class Observer:
     def stepped(self, record: Record) -> None:
         """An iteration has ended, and its validation if it had one."""
 
+    def stopped_early(self, iteration: int, validations: int) -> None:
+        """The score has not improved in that many validations."""
+
     def interrupted(self, saved: Path) -> None:
         """A signal has ended the run, which can go on from `saved`."""

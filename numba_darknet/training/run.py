@@ -1,30 +1,31 @@
 """A whole training run, from its flags to its final weights: `nd train`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+from numba_darknet.arguments import whole_number
 from numba_darknet.classifier import require_classifier
 from numba_darknet.device_flags import device_options
 from numba_darknet.errors import Place
+from numba_darknet.formats.cfg import override_text
 from numba_darknet.formats.files import StrPath
 from numba_darknet.graph.graph import Graph
 from numba_darknet.model import read_graph
-from numba_darknet.targets.base import Target
-from numba_darknet.targets.choice import open_target
-from numba_darknet.targets.cpu.machine import usable_cores
-from numba_darknet.training.check import checked_graph
+from numba_darknet.training import launching
+from numba_darknet.training.check import without_warnings
 from numba_darknet.training.classifier_task import ClassifierTask
 from numba_darknet.training.detector_task import DetectorTask
 from numba_darknet.training.folder import RunFolder
-from numba_darknet.training.history import MAP, TOP1, History
-from numba_darknet.training.loop import Loop
+from numba_darknet.training.history import MAP, TOP1, Metric, Record
+from numba_darknet.training.job import Job, folder_of, run_job
 from numba_darknet.training.observer import Observer
+from numba_darknet.training.placement import Gpus, parse_gpus
+from numba_darknet.training.ranks import launched_size, world
 from numba_darknet.training.settings import Assignments, parse_assignments
+from numba_darknet.training.state_file import Recipe, read_state
 from numba_darknet.training.task import Request, Task, TaskMaker
-from numba_darknet.training.trainer import Trainer
-
-_MOST_LOADER_THREADS = 8  # more would mostly wait for the GIL
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,12 @@ def train(
     weights: StrPath | None = None,
     *,
     out: StrPath | None = None,
-    seed: int = 0,
+    seed: int | None = None,
+    resume: bool = False,
     clear: bool = False,
     map: bool = False,
+    map_every: int | None = None,
+    patience: int | None = None,
     skip_unreadable: bool = False,
     max_batches: int | None = None,
     learning_rate: float | None = None,
@@ -59,23 +63,28 @@ def train(
     device: str | None = "auto",
     cpu: bool = False,
     gpu: bool = False,
+    gpus: Gpus | None = None,
     threads: int | None = None,
     precision: str = "fp32",
     workspace_mb: int | None = None,
     _observer: Observer | None = None,
     _make_task: TaskMaker | None = None,
+    _owns_process: bool = False,
 ) -> TrainingResult:
     """Train from `weights` (a backbone, a checkpoint, or none) up to `max_batches`.
 
     The options are the flags of `nd train`. `set` takes texts like "momentum=0.95" or a mapping;
     `overrides` is the same under `Trainer`'s name for it. Ctrl-C finishes the step, saves, and
     then raises KeyboardInterrupt. A loss that is not finite raises DarknetError.
+    `seed` is 0 unless given, or with `resume` the run's own.
     """
-    observer = _observer or Observer()
     computing = device_options(device, cpu, gpu, threads, precision, workspace_mb)
-    target = open_target(**computing, training=True)  # refuses a device before any picture is read
-    cores = min(threads or usable_cores(), _MOST_LOADER_THREADS)
-    start = None if weights is None else Path(weights)
+    gpu_numbers = parse_gpus(gpus, computing["device"])
+    if resume and clear:
+        raise Place("--clear").error("it cannot be combined with --resume.", "Give only one.")
+    seed = None if seed is None else whole_number("seed", seed, 0, 2**64 - 1)
+    map_every = None if map_every is None else whole_number("map_every", map_every, 1)
+    patience = None if patience is None else whole_number("patience", patience, 1)
     flags = {
         "max_batches": max_batches,
         "learning_rate": learning_rate,
@@ -87,35 +96,47 @@ def train(
     }
     changes = parse_assignments(overrides) | parse_assignments(set)
     changes |= {key: value for key, value in flags.items() if value is not None}
+    texts = {key: override_text(value) for key, value in changes.items()}
 
-    request = Request(seed, map, skip_unreadable, cores, observer)
-    graph = checked_graph(Path(data), Path(cfg), start, changes, request)
-    if max_boxes is not None:
-        if not graph.heads:
-            raise Place("--max-boxes").error(f"{cfg} is no detector.", "Leave it out.")
-        changes |= {f"{head.index}.max": max_boxes for head in graph.heads}
-        graph = read_graph(cfg, changes)
-    task = (_make_task or task_of)(Path(data), graph, request)
-    folder = RunFolder(Path(task.backup or "backup" if out is None else out), graph.path.stem)
-    folder.refuse_unrelated_run(start)
+    if len(gpu_numbers) > 1 and not launched_size():
+        passed_on: dict[str, object] = {
+            "out": out,
+            "seed": seed,
+            "resume": resume,
+            "clear": clear,
+            "map": map,
+        }
+        passed_on |= {"map_every": map_every, "patience": patience, "max_boxes": max_boxes}
+        passed_on |= {"skip_unreadable": skip_unreadable, **computing}
+        passed_on["set"] = [f"{key}={text}" for key, text in texts.items()]
+        passed_on["gpus"] = ",".join(str(number) for number in gpu_numbers)
+        command = launching.train_command(len(gpu_numbers), [data, cfg, weights], passed_on)
+        (launching.become if _owns_process else launching.run_to_the_end)(command)
+        folder = folder_of(Path(data), Path(cfg), out)
+        with without_warnings():
+            metric = MAP if read_graph(cfg, texts).heads else TOP1
+        return _result(folder, read_state(folder.state).progress.record, metric)
 
-    trainer = Trainer(cfg, start, seed=seed, overrides=changes, **computing)
-    if clear:
-        trainer._model.seen = 0
-    _refuse_finished(graph, start, trainer.iteration)
-    validate = _validator(task, target, folder) if map else None
-    history = History(folder.metrics, folder.open(start, trainer.iteration), task.metric)
-    task.save_beside_weights(folder.path)
-
-    calendar = task.calendar
-    with task.batches(trainer) as batches:
-        observer.started(trainer.iteration, calendar.end, graph.net.rows_per_update, task.metric)
-        Loop(trainer, batches, calendar, folder, history, observer, validate).run()
-    last = history.records[-1]
-    scores = {task.metric: last.score}
-    return TrainingResult(
-        folder.checkpoint("final"), last.iteration, last.loss, scores.get(MAP), scores.get(TOP1)
+    validate = map or map_every is not None or patience is not None
+    ranks = world()
+    job = Job(
+        data=Path(data),
+        cfg=Path(cfg),
+        weights=None if weights is None else Path(weights),
+        out=out,
+        recipe=Recipe(seed or 0, texts, validate, map_every, patience, cfg={}),
+        seed_given=seed is not None,
+        resume=resume,
+        clear=clear,
+        skip_unreadable=skip_unreadable,
+        max_boxes=max_boxes,
+        computing=computing,
+        gpus=gpu_numbers,
+        make_task=_make_task or task_of,
+        observer=_observer if _observer and ranks.leads else Observer(),
     )
+    with ranks.as_one_job(), nullcontext() if ranks.leads else without_warnings():
+        return _result(*run_job(job, ranks))
 
 
 def task_of(data: Path, graph: Graph, request: Request) -> Task:
@@ -125,15 +146,9 @@ def task_of(data: Path, graph: Graph, request: Request) -> Task:
     return ClassifierTask(data, graph, request)
 
 
-def _refuse_finished(graph: Graph, weights: Path | None, iteration: int) -> None:
-    if weights is not None and iteration >= graph.net.max_batches:
-        raise Place(weights).error(
-            f"these weights are at iteration {iteration}, and max_batches={graph.net.max_batches}: "
-            "nothing is left to train.",
-            "Add --clear to count from 0 again, or go further with a higher --max-batches.",
-        )
-
-
-def _validator(task: Task, target: Target, folder: RunFolder) -> Callable[[], float]:
-    task.network(target, None)  # a lack of memory shows now, and not hours into the run
-    return lambda: task.score(task.network(target, folder.checkpoint("last")))
+def _result(folder: RunFolder, last: Record | None, metric: Metric) -> TrainingResult:
+    assert last is not None
+    scores = {metric: last.score}
+    return TrainingResult(
+        folder.checkpoint("final"), last.iteration, last.loss, scores.get(MAP), scores.get(TOP1)
+    )

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 from numba_darknet.data.augment import Augmentation
-from numba_darknet.errors import DarknetError, Place
+from numba_darknet.errors import DarknetError, Place, collecting
 from numba_darknet.graph.graph import Graph
+from numba_darknet.training.scales import Scales
 
 Assignments = Mapping[str, object] | Iterable[str]
 
@@ -57,15 +58,11 @@ def run_faults(graph: Graph) -> list[DarknetError]:
     if not net.max_batches:
         fix = "Set it, or give --max-batches N."
         faults.append(net.error("max_batches", "max_batches is 0 or not set.", fix))
-    if net.ema_alpha:
-        cause = "ema_alpha (a moving average of the weights) is not supported."
-        faults.append(net.error("ema_alpha", cause, "Train without it: --set ema_alpha=0"))
     return faults
 
 
 def cfg_faults(graph: Graph) -> list[DarknetError]:
-    net, head = graph.net, graph.heads[-1]
-    faults = run_faults(graph)
+    net, faults = graph.net, run_faults(graph)
 
     def refuse(key: str, cause: str, fix: str) -> None:
         faults.append(net.error(key, cause, fix))
@@ -80,14 +77,8 @@ def cfg_faults(graph: Graph) -> list[DarknetError]:
         )
     if net.time_steps > 1:
         refuse("time_steps", "time_steps is not supported for detectors.", "Remove the line.")
-    if head.size_range:
-        faults.append(
-            head.error(
-                "random",
-                f"random={head.random:g} (training at changing sizes) is not supported.",
-                f"Train at the cfg's size: --set {head.section.kind}.random=0",
-            )
-        )
+    with collecting(faults):
+        Scales(graph).graphs()
     return faults
 
 

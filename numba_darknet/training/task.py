@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from numba_darknet.data.loader import Batch
@@ -15,6 +15,7 @@ from numba_darknet.targets.base import Target
 from numba_darknet.training.calendar import Calendar
 from numba_darknet.training.history import Metric
 from numba_darknet.training.observer import Observer
+from numba_darknet.training.ranks import Ranks
 from numba_darknet.training.trainer import Trainer
 
 Batches = Callable[[int], Batch]  # of an iteration; valid until the next is asked for
@@ -29,6 +30,12 @@ class Request:
     skip_unreadable: bool
     threads: int
     observer: Observer
+    ranks: Ranks = field(default_factory=Ranks)
+
+    def own_rows(self, graph: Graph) -> range:
+        """Those of each batch that this rank learns from."""
+        share, rows = self.ranks.share(graph.net.subdivisions), graph.net.rows
+        return range(share.start * rows, share.stop * rows)
 
 
 class Task(ABC):
@@ -37,22 +44,21 @@ class Task(ABC):
     graph: Graph
     metric: Metric
     calendar: Calendar
-    backup: Path | None = None  # where the input says that checkpoints go
+    checksum: int  # of what it trains on, wherever that lies
 
     @abstractmethod
     def batches(self, trainer: Trainer) -> AbstractContextManager[Batches]:
-        """A batch depends on the seed and its iteration alone."""
+        """A batch depends on the seed and its iteration alone. It has this rank's rows."""
 
     @abstractmethod
     def score(self, net: Network) -> float:
-        """The `metric` on the validation data."""
+        """The `metric` on the validation data. All ranks call it together."""
 
     def save_beside_weights(self, folder: Path) -> None:  # noqa: B027 (most have nothing)
         """Whatever else is needed to use the weights."""
 
-    def network(self, target: Target, weights: Path | None) -> Network:
-        """The one to score. It is not made by `load`, which would lose the overrides."""
-        model = Model(self.graph, weights, training=False)
+    def network(self, target: Target, model: Model) -> Network:
+        """The one to score."""
         names = number_names(self.graph.classes)
         return Network(model, target, 1, self.graph.default_outputs, names)
 

@@ -1,7 +1,7 @@
 """One training iteration at a time, on batches that the caller supplies."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,15 +10,20 @@ from numba_darknet.arguments import input_rows, real_array, whole_number
 from numba_darknet.errors import Place
 from numba_darknet.formats.files import StrPath
 from numba_darknet.graph.emitter import BOX_FLOATS, COUNTER_WORDS, ITERATION, SEED, SEEN
+from numba_darknet.graph.graph import Graph
+from numba_darknet.graph.layer import Shape
 from numba_darknet.model import Model, read_graph
 from numba_darknet.plan.fitting import fitted
 from numba_darknet.plan.optimiser import pace_of
+from numba_darknet.plan.resizing import Resizable
 from numba_darknet.plan.states import clear_states
 from numba_darknet.plan.training import plan_training
 from numba_darknet.targets.base import Program
 from numba_darknet.targets.choice import open_target
 from numba_darknet.training.schedule import learning_rate
 from numba_darknet.training.subdivisions import advise_subdivisions
+
+Truths = ArrayLike | Sequence[ArrayLike]
 
 
 class Trainer:
@@ -38,22 +43,31 @@ class Trainer:
         precision: str = "fp32",
         workspace_mb: float | None = None,
         overrides: Mapping[str, object] | None = None,
+        _sizes: Sequence[Graph] = (),  # the cfg at each size of `random`, the largest first
     ) -> None:
         self._seed = whole_number("seed", seed, 0, 2**64 - 1)
-        target = open_target(device, threads, precision, workspace_mb, training=True)
+        self._target = target = open_target(device, threads, precision, workspace_mb, training=True)
         graph = read_graph(cfg, overrides)
         self._net = graph.net
         for section in graph.net, *(node.layer for node in graph.nodes):
             section.check_trainable()
         self._model = model = Model(graph, weights, training=True, seed=self._seed)
-        self._plan, self._memory = fitted(
-            target,
-            lambda: plan_training(graph, model.values, model.offsets, target),
-            graph.net.place("subdivisions"),
-            lambda: advise_subdivisions(graph, model, target),
-        )
-        self._update = self._memory.program(self._plan.update)
-        self._mini_batches: dict[int, Program] = {}
+        self._shape, self._resizable = graph.input, None
+        largest = _sizes[0] if _sizes else graph
+        blame = graph.net.place("subdivisions"), lambda: advise_subdivisions(largest, model, target)
+        if _sizes:
+            self._resizable, self._memory = fitted(
+                target, lambda: Resizable(_sizes, model.values, model.offsets, target), *blame
+            )
+            self._resizable.settle(self._memory, target)
+            self._shape = largest.input
+            self._plan = self._resizable.turn_to(self._shape, self._memory)
+        else:
+            self._plan, self._memory = fitted(
+                target, lambda: plan_training(graph, model.values, model.offsets, target), *blame
+            )
+        self._updates: dict[Shape, Program] = {self._shape: self._memory.program(self._plan.update)}
+        self._mini_batches: dict[tuple[Shape, int], Program] = {}
         self._turn = threading.Lock()
 
     @property
@@ -71,64 +85,90 @@ class Trainer:
         A detector's `truth` has a (k, 5) array for each picture, of rows class, x, y, w, h; each
         head learns from the first `max` of them. Otherwise it has a row for each row of `x`.
         """
-        net, plan, memory = self._net, self._plan, self._memory
-        rows = input_rows(x, self._model.graph.input)
-        if len(rows) != net.rows_per_update:
-            cause = f"it has {len(rows)} rows, but the cfg's batch is {net.rows_per_update}."
-            raise Place("x").error(cause, "Give one whole batch, or override batch.")
-        truths = self._boxes(truth) if self._model.graph.heads else self._values(truth)
-
-        cost = np.zeros(1, np.float32)
         with self._turn:
-            mini_batch = self._mini_batch()
-            memory.write(plan.cost, cost)
-            for start in range(0, len(rows), net.rows):
-                self._model.seen += net.rows
-                memory.write(plan.input, rows[start : start + net.rows])
-                memory.write(plan.truth.data, truths[start : start + net.rows])
-                memory.write(plan.counters, self._counters())
-                mini_batch.run()
-            memory.write(
-                plan.pace, pace_of(net, self.iteration, self.learning_rate(self.iteration))
-            )
-            self._update.run()
-            memory.read(plan.cost, cost)
-        return float(cost[0]) / net.rows_per_update
+            self._learn_from(x, truth, range(self._net.subdivisions))
+            self._make_update()
+            return self._cost() / self._net.rows_per_update
 
     def save(self, path: StrPath) -> None:
         """Writes a Darknet .weights file."""
         with self._turn:
-            self._memory.read(self._plan.values, self._model.values)
-            self._model.save(path)
+            self._current_model().save(path)
+
+    def _current_model(self) -> Model:
+        self._memory.read(self._plan.values, self._model.values)
+        return self._model
+
+    def _fit_input(self, x: NDArray[np.float32]) -> None:
+        """With `_sizes`, turns to the plan for the size of `x`."""
+        if self._resizable and (shape := Shape(*x.shape[1:])) != self._shape:
+            self._shape, self._plan = shape, self._resizable.turn_to(shape, self._memory)
+
+    def _learn_from(self, x: ArrayLike, truth: Truths, subdivisions: range) -> None:
+        """Sums the gradients and the cost of those subdivisions, whose rows `x` has."""
+        mini_batch = self._mini_batch()
+        self._memory.write(self._plan.cost, np.zeros(1, np.float32))
+        for _ in self._feed(x, truth, subdivisions):
+            mini_batch.run()
+
+    def _feed(self, x: ArrayLike, truth: Truths, subdivisions: range) -> Iterator[None]:
+        """Puts each in place in turn. Its counters and seed go by its index in the whole batch."""
+        net, plan, memory = self._net, self._plan, self._memory
+        rows, count = input_rows(x, self._shape), len(subdivisions) * net.rows
+        if len(rows) != count:
+            cause = f"it has {len(rows)} rows, but the cfg's batch is {count}."
+            raise Place("x").error(cause, "Give one whole batch, or override batch.")
+        truths = (self._boxes if self._model.graph.heads else self._values)(truth, count)
+        for start, index in zip(range(0, count, net.rows), subdivisions, strict=True):
+            memory.write(plan.input, rows[start : start + net.rows])
+            memory.write(plan.truth.data, truths[start : start + net.rows])
+            memory.write(plan.counters, self._counters(self._model.seen + (index + 1) * net.rows))
+            yield
+
+    def _cost(self) -> float:
+        self._memory.read(self._plan.cost, cost := np.zeros(1, np.float32))
+        return float(cost[0])
+
+    def _make_update(self) -> None:
+        self._model.seen += self._net.rows_per_update
+        pace = pace_of(self._net, self.iteration, self.learning_rate(self.iteration))
+        self._memory.write(self._plan.pace, pace)
+        self._update.run()
+
+    @property
+    def _update(self) -> Program:
+        if self._shape not in self._updates:
+            self._updates[self._shape] = self._memory.program(self._plan.update)
+        return self._updates[self._shape]
 
     def _reset_state(self, stream: int | None = None) -> None:
         """Clears what recurrent layers carry into the next mini-batch, for one stream or all."""
         with self._turn:
-            clear_states(self._memory, self._plan.states, stream)
+            clear_states(self._memory, self._plan.states.values(), stream)
 
     def _mini_batch(self) -> Program:
         length = self._plan.mini_batch_length(self.iteration)
-        if length not in self._mini_batches:
-            self._mini_batches[length] = self._memory.program(self._plan.mini_batch[:length])
-        return self._mini_batches[length]
+        if (key := (self._shape, length)) not in self._mini_batches:
+            self._mini_batches[key] = self._memory.program(self._plan.mini_batch[:length])
+        return self._mini_batches[key]
 
-    def _counters(self) -> NDArray[np.int64]:
-        counters, seen = np.zeros(COUNTER_WORDS, np.int64), self._model.seen
+    def _counters(self, seen: int) -> NDArray[np.int64]:
+        counters = np.zeros(COUNTER_WORDS, np.int64)
         counters[SEEN] = min(seen, 2**63 - 1)
         counters[ITERATION] = min((seen - 1) // self._net.rows_per_update, 2**31 - 1)
         counters[SEED] = np.random.SeedSequence([self._seed, seen]).generate_state(1)[0]
         return counters
 
-    def _values(self, truth: ArrayLike | Sequence[ArrayLike]) -> NDArray[np.float32]:
-        rows, size = self._net.rows_per_update, self._plan.truth.step
+    def _values(self, truth: Truths, rows: int) -> NDArray[np.float32]:
+        size = self._plan.truth.step
         values = real_array("truth", truth)  # type: ignore[arg-type]
         if len(values) != rows or values.size != rows * size:
             cause = f"its shape is {values.shape}, but the network gives {rows} rows of {size}."
             raise Place("truth").error(cause, "Give one value for each output.")
         return values
 
-    def _boxes(self, truth: ArrayLike | Sequence[ArrayLike]) -> NDArray[np.float32]:
-        rows, step = self._net.rows_per_update, self._plan.truth.step
+    def _boxes(self, truth: Truths, rows: int) -> NDArray[np.float32]:
+        step = self._plan.truth.step
         fix = f"Give {rows} arrays of shape (k, 5), with rows of class, x, y, w, h."
         if not isinstance(truth, Sequence | np.ndarray) or len(truth) != rows:
             raise Place("truth").error("it does not have one entry for each picture.", fix)

@@ -158,7 +158,7 @@ def test_odd_pictures_bear_every_augmentation(augmenter_of, size, boxes):
 def test_a_batch_depends_on_seed_and_iteration_but_not_on_threads_or_history(augmenter_of):
     def last_batch(seed, threads, iterations):
         augmenter = augmenter_of(seed=seed, jitter=0.3, mosaic=True, gaussian_noise=5)
-        with Loader(augmenter, 6, threads) as loader:
+        with Loader(lambda _: augmenter, range(6), augmenter.shape, threads) as loader:
             batch = [loader.batch(iteration) for iteration in iterations][-1]
         return np.concatenate([batch.x.ravel(), np.vstack(batch.truth).ravel()])
 

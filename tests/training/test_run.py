@@ -1,4 +1,3 @@
-import csv
 import io
 import os
 import re
@@ -11,78 +10,28 @@ import pytest
 from PIL import Image
 from rich.console import Console
 from support.command import run_nd
+from support.runs import (
+    CFG,
+    FINAL,
+    LAST,
+    TRAIN,
+    append,
+    before_step,
+    contents,
+    make_project,
+    metrics,
+    seen,
+    train,
+)
 
 import numba_darknet as nd
 from numba_darknet.cli import train_display
-from numba_darknet.demo.shapes import write_dataset
 from numba_darknet.errors import DarknetWarning
-from numba_darknet.training.trainer import Trainer
-
-CFG = """[net]
-batch=4
-width=32
-height=32
-channels=3
-max_batches=6
-hue=.1
-[convolutional]
-batch_normalize=1
-filters=8
-size=3
-stride=2
-pad=1
-activation=leaky
-[convolutional]
-filters=8
-size=1
-activation=linear
-[yolo]
-classes=3
-anchors=8,8
-"""
-TRAIN = "train", "shapes.data", "tiny.cfg"
-LAST, FINAL = Path("backup/tiny_last.weights"), Path("backup/tiny_final.weights")
 
 
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
-    write_dataset(tmp_path, train=6, valid=3, seed=0)
-    (tmp_path / "tiny.cfg").write_text(CFG)
-    monkeypatch.chdir(tmp_path)
-
-
-def train(weights=None, **options):
-    return nd.train("shapes.data", "tiny.cfg", weights, **options)
-
-
-def metrics(column, folder="backup"):
-    with Path(folder, "metrics.csv").open() as file:
-        return [float(row[column]) if row[column] else None for row in csv.DictReader(file)]
-
-
-def seen(weights):
-    return int.from_bytes(Path(weights).read_bytes()[12:20], "little")
-
-
-def contents(folder="backup"):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
-
-
-def append(path, text):
-    with Path(path).open("a") as file:
-        file.write(text)
-
-
-def before_step(monkeypatch, number, action):
-    """Calls `action` with the batch of iteration `number`, just before the real step."""
-    real = Trainer.step
-
-    def step(self, x, truth):
-        if self.iteration + 1 == number:
-            action(x)
-        return real(self, x, truth)
-
-    monkeypatch.setattr(Trainer, "step", step)
+    make_project(tmp_path, monkeypatch)
 
 
 def test_a_run_lowers_the_loss_and_writes_its_files():
@@ -90,7 +39,7 @@ def test_a_run_lowers_the_loss_and_writes_its_files():
     result = train(max_batches=60)
     assert (result.weights, result.iterations, result.map) == (FINAL, 60, None)
     weights = {f"tiny_{tag}.weights" for tag in (25, 50, "last", "final")}
-    assert set(contents()) == {*weights, "metrics.csv", "chart.png"}
+    assert set(contents()) == {*weights, "tiny_last.state", "metrics.csv", "chart.png"}
     assert [seen(path) for path in ("backup/tiny_25.weights", LAST, FINAL)] == [100, 240, 240]
     assert metrics("iteration") == list(range(1, 61))
     assert result.loss == pytest.approx(metrics("loss")[-1])
@@ -159,7 +108,9 @@ def test_a_signal_finishes_the_step_and_saves_so_that_the_run_can_go_on(
     assert signal.getsignal(number) == handler
     assert (seen(LAST), FINAL.exists()) == (12, False)
 
-    assert train(LAST, set=["momentum=0"]).weights.read_bytes() == straight
+    with pytest.warns(DarknetWarning) as warned:
+        assert train(LAST, set=["momentum=0"]).weights.read_bytes() == straight
+    assert "without --resume" in str(warned[0].message)
     assert metrics("average_loss") == pytest.approx(metrics("average_loss", "straight"))
 
 
@@ -178,7 +129,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_weights
 def test_weights_that_overflow_in_the_last_update_are_not_saved():
     with pytest.raises(nd.DarknetError, match="NaN or infinite"):
         train(max_batches=1, learning_rate=3e38)
-    assert set(contents()) == {"metrics.csv"}
+    assert set(contents()) == {"metrics.csv", "tiny_last.state"}
 
 
 def test_a_new_run_leaves_an_earlier_one_alone(capsys):
@@ -219,9 +170,9 @@ def test_all_faults_are_reported_together_and_nothing_is_written(capsys):
     Path("valid/shapes-001.txt").write_text("7 0.5 0.5 0.1 0.1\n")
     picture = Path("train/shapes-002.jpg")
     picture.write_bytes(picture.read_bytes()[:2000])
-    status, _, err = run_nd(capsys, *TRAIN, "--map", "--set", "yolo.random=1")
+    status, _, err = run_nd(capsys, *TRAIN, "--map", "--set", "mixup=3")
     assert status == 2
-    for fault in ("shapes.names", "shapes-001.txt:1", "shapes-002.jpg", "--set yolo.random=0"):
+    for fault in ("shapes.names", "shapes-001.txt:1", "shapes-002.jpg", "mixup=3"):
         assert fault in err
     assert not Path("backup").exists()
 
@@ -235,7 +186,10 @@ def test_unreadable_pictures_are_skipped_on_request():
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--set ema_alpha=0.999", "--set ema_alpha=0"),
+        ("--resume --clear", "only one"),
+        ("--gpus 0,0", "twice"),
+        ("--gpus first", "like 0,1"),
+        ("--gpus 0 --cpu", "only one"),
         ("--set mosaic=1 --set letter_box=1", "cannot be combined"),
         ("--set mixup=3", "mosaic=1"),
         ("--set momentum", "KEY=VALUE"),

@@ -1,0 +1,157 @@
+"""The processes that share a run: this one alone, or those that an MPI launcher started."""
+
+import os
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numba_darknet.errors import DarknetError, Place
+from numba_darknet.targets.cpu.machine import usable_cores
+
+INSTALL_EXTRA = 'Install the extra for it: pip install "numba-darknet[mpi]"'
+_SPINNING_SECONDS, _NAP_SECONDS = 1e-3, 2e-4
+_SECONDS_FOR_LAST_WORDS = 0.3  # an abort can overtake what the launcher has yet to pass on
+
+Value = TypeVar("Value")
+Error = TypeVar("Error", bound=BaseException)
+
+
+class Ranks:
+    """This one is alone. With others, all must make the same calls in the same order."""
+
+    rank, size = 0, 1
+    local_rank, local_size = 0, 1  # among those on this machine
+    _raised_by_all: BaseException | None = None
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the one that writes and speaks."""
+        return self.rank == 0
+
+    def cores(self) -> int:
+        return usable_cores()
+
+    def share(self, count: int, rank: int | None = None) -> range:
+        """A rank's part of `count` things. The parts follow each other in the ranks' order."""
+        rank = self.rank if rank is None else rank
+        return range(count * rank // self.size, count * (rank + 1) // self.size)
+
+    def gather(self, value: Value) -> list[Value]:
+        """Every rank's value."""
+        return [value]
+
+    def broadcast(self, value: Value) -> Value:
+        """The leader's value."""
+        return value
+
+    def add_up(self, values: NDArray[np.float32]) -> None:
+        """Replaces the values by their sums over all ranks."""
+
+    def unanimous(self, error: Error) -> Error:
+        """Marks an error that every rank is about to raise, so that none is left waiting."""
+        self._raised_by_all = error
+        return error
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """For work that needs no other rank. If it is refused on one, all raise that error."""
+        own = None
+        try:
+            yield
+        except DarknetError as error:
+            own = error
+        for rank, fault in enumerate(self.gather(own)):
+            if fault is not None:
+                raise self.unanimous(DarknetError(f"On rank {rank}: {fault}") if rank else fault)
+
+    def by_leader(self, work: Callable[[], Value]) -> Value:
+        """The leader works, and all get its result or its error."""
+        result: Any = None
+        with self.together():
+            result = work() if self.leads else None
+        return self.broadcast(result)  # type: ignore[no-any-return]
+
+    @contextmanager
+    def as_one_job(self) -> Iterator[None]:
+        """An error of one rank alone ends them all."""
+        yield
+
+
+class MpiRanks(Ranks):
+    def __init__(self, mpi: Any) -> None:
+        self._mpi, self._world = mpi, mpi.COMM_WORLD
+        self.rank, self.size = self._world.rank, self._world.size
+        machine = self._world.Split_type(mpi.COMM_TYPE_SHARED, key=self.rank)
+        self.local_rank, self.local_size = machine.rank, machine.size
+        allowed = getattr(os, "sched_getaffinity", lambda _: None)(0)
+        self._on_the_same_cores: int = machine.allgather(allowed).count(allowed)
+
+    def cores(self) -> int:
+        return max(1, usable_cores() // self._on_the_same_cores)
+
+    def gather(self, value: Value) -> list[Value]:
+        self._meet()
+        return list(self._world.allgather(value))
+
+    def broadcast(self, value: Value) -> Value:
+        sent: Value = self._world.bcast(value)
+        return value if self.leads else sent
+
+    def add_up(self, values: NDArray[np.float32]) -> None:
+        self._meet()
+        self._world.Allreduce(self._mpi.IN_PLACE, values)
+
+    @contextmanager
+    def as_one_job(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            if error is self._raised_by_all:
+                raise
+            if isinstance(error, DarknetError):
+                print(f"Error on rank {self.rank}: {error}", file=sys.stderr, flush=True)
+            elif not isinstance(error, KeyboardInterrupt):
+                traceback.print_exc()
+            time.sleep(_SECONDS_FOR_LAST_WORDS)
+            self._world.Abort(130 if isinstance(error, KeyboardInterrupt) else 1)
+
+    def _meet(self) -> None:
+        """Waits in Python: MPI would spin on a core that the loader can use, deaf to signals."""
+        barrier, start = self._world.Ibarrier(), time.monotonic()
+        while not barrier.Test():
+            if time.monotonic() - start > _SPINNING_SECONDS:
+                time.sleep(_NAP_SECONDS)
+
+
+def launched_size() -> int:
+    """How many processes an MPI launcher says it has started; 0 without a launcher."""
+    names = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"]
+    names += ["SLURM_STEP_NUM_TASKS"] if "PMIX_RANK" in os.environ else []
+    sizes = (os.environ.get(name, "") for name in names)
+    return next((int(size) for size in sizes if size.isdecimal()), 0)
+
+
+@cache
+def world() -> Ranks:
+    size = launched_size()
+    if size <= 1:
+        return Ranks()
+    place = Place("mpiexec")
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        cause = f"{size} processes were started, but MPI cannot be loaded: {error}."
+        raise place.error(cause, INSTALL_EXTRA) from None
+    if MPI.COMM_WORLD.size != size:
+        raise place.error(
+            f"{size} processes were started, but MPI counts {MPI.COMM_WORLD.size}.",
+            "Use the launcher that belongs to the MPI library which mpi4py loads.",
+        )
+    return MpiRanks(MPI)
