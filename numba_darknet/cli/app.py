@@ -16,6 +16,7 @@ from numba_darknet.cli.classify import classify
 from numba_darknet.cli.darknet_spelling import refuse_darknet_spelling
 from numba_darknet.cli.demo import demo
 from numba_darknet.cli.detect import detect
+from numba_darknet.cli.doctor import doctor
 from numba_darknet.cli.info import info
 from numba_darknet.cli.map import mean_average_precision
 from numba_darknet.cli.new import new
@@ -47,6 +48,7 @@ app.command("partial")(partial)
 app.add_typer(rnn, name="rnn")
 app.command("profile")(profile)
 app.command("bench")(bench)
+app.command("doctor")(doctor)
 
 
 def _show_version(asked: bool) -> None:

@@ -6,12 +6,13 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from support.conformance import ROOT, cases
+
 import numba_darknet as nd
 from numba_darknet.model import Model, read_graph
 from numba_darknet.plan.inference import plan_inference
 from numba_darknet.plan.training import plan_training
 from numba_darknet.targets.choice import open_target
-from support.conformance import ROOT, cases
 
 NET = "[net]\nbatch=2\nchannels=3\nheight=10\nwidth=12\nlearning_rate=0.01\nmax_batches=2\n"
 CONV = "[convolutional]\nsize=3\npad=1\nactivation=leaky\nfilters={}\n"
