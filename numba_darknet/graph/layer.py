@@ -49,7 +49,7 @@ class Piece(NamedTuple):
     """A run of one input's channels."""
 
     first: int
-    count: int
+    count: int  # type: ignore[assignment]  # hides tuple.count
 
 
 class SizeError(DarknetError):

@@ -63,7 +63,7 @@ class Options:
 
     @classmethod
     def parse(cls, section: Section, **context: Any) -> Self:
-        keys = _keys(cls)
+        keys = _keys(cls)  # type: ignore[arg-type]  # mypy takes a dataclass's class as unhashable
         values = {}
         for key, entry in section.entries.items():
             if key in keys:

@@ -65,7 +65,7 @@ class Region(Anchored):
         y, tree = e.output, self.hierarchy
         runs = [run for run in tree.groups for _ in range(run[1])]
         loss = region_loss.Loss(
-            self.grid(e, self.anchor_sizes() / np.array([y.w, y.h], np.float32), self.focal_loss),
+            self.grid(e, (y.w, y.h), self.focal_loss),
             e.counters,
             e.table(np.column_stack([tree.parents, runs])),
             has_tree=bool(self.tree),

@@ -78,8 +78,9 @@ class Anchored(Head):
         if (delta := e.input_delta()) is not None:
             e.run(copy(e.delta, delta, self.delta_scale()))
 
-    def grid(self, e: Emitter, anchors: NDArray[np.float32], focal: bool = False) -> "Grid":
-        """`anchors` are fractions of the picture."""
+    def grid(self, e: Emitter, picture: tuple[int, int], focal: bool = False) -> "Grid":
+        """`picture` is its width and height in the unit of the anchors."""
+        anchors = self.anchor_sizes() / np.array(picture, np.float32)
         delta = e.own_delta()
         assert not delta.add, "a head is the first to write its own delta"
         classes = (

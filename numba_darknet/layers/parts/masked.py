@@ -94,7 +94,7 @@ class Masked(Anchored):
         counters = np.maximum(self.counters_per_class or [1] * self.classes, 1)
         multipliers = counters.max() / counters
         return yolo_loss.Loss(
-            self.grid(e, self.anchor_sizes() / np.array(e.network_size, np.float32)),
+            self.grid(e, e.network_size),
             mask=e.constant(self.owned),
             multipliers=e.constant(
                 np.minimum(multipliers, self.max_delta) if self.counters_per_class else multipliers
