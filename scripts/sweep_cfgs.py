@@ -59,7 +59,7 @@ class Trial:
         write_lively_weights(graph, self.weights)
         layers = [*graph.default_outputs, *finish_line(graph)]
         net = nd.load(path, self.weights, outputs=layers, **self.options)
-        x = pictures(graph, graph.net.time_steps if graph.recurrent else 1)
+        x = pictures(graph, graph.net.time_steps if graph.recurrent else 2)
         outputs = net.forward(x)
         if not all(np.isfinite(y).all() for y in outputs):
             return f"{FAILED}: not finite"
@@ -96,7 +96,7 @@ class Trial:
         path = write_cfg(path, {}, self.folder / "cut.cfg", None if by_anchors else ends[0] + 1)
         try:
             net = cv2.dnn.readNetFromDarknet(str(path), str(self.weights))
-            net.setInput(pictures(graph, 1))
+            net.setInput(pictures(graph, 2)[:1])
             if by_anchors:  # it puts the channels last before each head
                 found = net.forward([f"permute_{head.index}" for head in graph.heads])
                 theirs = [np.moveaxis(y, -1, 1) for y in found]
@@ -104,9 +104,12 @@ class Trial:
                 theirs = [net.forward()]
         except cv2.error:
             return "cannot read it"
-        ours = np.load(self.folder / "ours.npz").values()
-        error = max(map(relative_error, ours, theirs))
-        return f"{'agrees' if error <= TOLERANCE else FAILED}: {error:.0e}"
+        ours = list(np.load(self.folder / "ours.npz").values())
+        error = max(map(relative_error, [y[0] for y in ours], theirs))
+        # Agreement says little of the early layers if another picture gives the same values.
+        effect = min(relative_error(y[1], y[0]) for y in ours)
+        verdict = "agrees" if effect > 10 * error else "agrees, though the input has faded"
+        return f"{verdict if error <= TOLERANCE else FAILED}: {error:.0e}"
 
 
 def small_keys(cfg: Path) -> dict[str, object]:
