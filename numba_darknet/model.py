@@ -53,8 +53,9 @@ class Model:
                 array[...] = param.fill
                 if param.spread:
                     array += param.spread * (2 * random.random(param.shape, np.float32) - 1)
-                # Darknet's variances start at 0, which only training can live with.
-                if param.name.endswith("rolling_variance") and weights is None and not training:
+                # Darknet's variances start at 0, which only layers that train can live with.
+                trains = training and key[0] >= graph.barrier
+                if param.name.endswith("rolling_variance") and weights is None and not trains:
                     array[...] = 1
 
     def arrays_in(self, block: NDArray[np.float32]) -> dict[ParamKey, NDArray[np.float32]]:

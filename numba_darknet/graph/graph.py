@@ -54,6 +54,11 @@ class Graph:
         return any(node.layer.RECURRENT for node in self.nodes)
 
     @property
+    def barrier(self) -> int:
+        """The last layer with `stopbackward=1`, before which all are frozen; or -1."""
+        return max((node.index for node in self.nodes if node.layer.stopbackward == 1), default=-1)
+
+    @property
     def last_output(self) -> int:
         """The last layer that is not a [cost]."""
         others = [node.index for node in self.nodes if node.layer.section.kind != "cost"]

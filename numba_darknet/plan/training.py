@@ -63,7 +63,7 @@ def plan_training(
     A plan for a further input size takes the first one's `optimiser`.
     """
     rows, nodes = graph.net.rows, list(graph.nodes)
-    barrier = max((node.index for node in nodes if node.layer.stopbackward == 1), default=-1)
+    barrier = graph.barrier
     if optimiser is None:
         rules = update_rules(graph, offsets, values.size // ROW, barrier)
         optimiser = Optimiser(graph.net, values, rules)

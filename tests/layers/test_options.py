@@ -106,6 +106,12 @@ def test_clip_bounds_a_convolutions_weights_but_not_its_biases(tmp_path):
     assert_allclose(changes[0, "biases"], 2)
 
 
+def test_frozen_layers_start_with_variances_that_keep_a_fresh_network_finite(tmp_path, rng):
+    layers = (POINT.format(3) + "batch_normalize=1\n") * 24 + "stopbackward=1\n[cost]\n"
+    trainer = nd.Trainer(SmallNet(tmp_path, (2, 3, 3), layers).cfg, device="cpu")
+    assert np.isfinite(trainer.step(normal(rng, 1, 2, 3, 3), np.ones((1, 27))))
+
+
 def test_dot_is_accepted_with_a_warning(tmp_path):
     with pytest.warns(UserWarning, match=r"net.cfg:\d+: dot is deprecated and has no effect"):
         SmallNet(tmp_path, (1, 1, 1), POINT.format(1) + "dot=0.5\n")
