@@ -28,7 +28,7 @@ from numba_darknet.network import Network, load
 from numba_darknet.results import Detection
 from numba_darknet.score_plots import save_plots
 from numba_darknet.scoring.details import FullEvaluation, FullTally
-from numba_darknet.scoring.mean_ap import Evaluation, Tally
+from numba_darknet.scoring.mean_ap import Tally
 from numba_darknet.scoring.top_k import Accuracy
 
 # Darknet's settings for mAP, which published figures depend on.

@@ -34,6 +34,9 @@ class CharTask(Task):
                 "with time_steps=1 no gradient goes back in time, which trains badly. "
                 "Try --batch 32 --set time_steps=32."
             )
+        if request.validate and valid is None:
+            cause = "the run validates, but has no text to score."
+            faults.append(Place("--valid").error(cause, "Give one, also with --resume."))
         warn_of_doubtful_schedule(graph)
         raise_all(faults)
         corpus = read_corpus(text, symbols)

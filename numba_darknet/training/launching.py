@@ -25,7 +25,7 @@ def train_command(ranks: int, paths: Sequence[object], flags: Mapping[str, objec
     )
     if launcher is None or find_spec("mpi4py") is None:
         raise Place("--gpus").error("several GPUs need mpi4py and mpiexec.", INSTALL_EXTRA)
-    words = [launcher, "-n", str(ranks), sys.executable, "-c", _RUN_ND, "train"]
+    words = [launcher, "-n", str(ranks), sys.executable, "-P", "-c", _RUN_ND, "train"]
     for name, given in flags.items():
         for value in given if isinstance(given, list) else [given]:
             if value is not None and value is not False:

@@ -177,3 +177,13 @@ def test_the_cache_keeps_only_what_fits_its_budget(tmp_path):
             Image.new("L", (8, 8), shade).save(path)
         shades = [cache.framed(path).max() for path in paths]
     assert shades == [10, 10, 20]
+
+
+def test_first_pictures_come_in_passes_that_are_shuffled_anew(tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
+    samples = [Sample(tmp_path / "a.png", np.float32([[n, 0.5, 0.5, 1, 1]])) for n in range(7)]
+    augmenter = Augmenter(samples, PictureCache(3, 10**6), Augmentation(), (3, 8, 8), 0, batch=3)
+    out = np.empty((3, 8, 8), np.float32)
+    drawn = [augmenter.fill(out, 1 + row // 3, row % 3)[0, 0] for row in range(21)]
+    passes = {tuple(drawn[start : start + 7]) for start in (0, 7, 14)}
+    assert [sorted(one) for one in passes] == [list(range(7))] * 3

@@ -39,7 +39,8 @@ class StandIn:
         def cubins(variants, architecture):
             found = real_cubins(variants, architecture)
             self._variants |= {cubin: (variant, architecture) for variant, cubin in found.items()}
-            return found
+            known = {cubin: cubin for cubin in self._variants}  # told apart by their addresses
+            return {variant: known[cubin] for variant, cubin in found.items()}
 
         monkeypatch.setattr(gpu, "cubins", cubins)
         monkeypatch.setattr(driver, "load_library", lambda: self)

@@ -199,6 +199,13 @@ def test_a_state_of_version_1_opens_with_all_that_it_holds(capsys):
     assert metrics("iteration", "run") == [4, 5, 6]
 
 
+def test_a_char_rnn_that_validated_needs_its_text_again(capsys):
+    shutil.copytree(VERSION_1, "backup")
+    command = "rnn", "train", "backup/lstm.cfg", "--file", "backup/text", "--resume"
+    status, _, err = run_nd(capsys, *command)
+    assert (status, "--valid" in err) == (2, True)
+
+
 def test_a_char_rnn_resumes_with_its_recurrent_state(capsys):
     command = "rnn", "train", VERSION_1 / "lstm.cfg", "--file", VERSION_1 / "text"
     assert run_nd(capsys, *command, "--out", "straight").status == 0
