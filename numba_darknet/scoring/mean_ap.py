@@ -119,7 +119,7 @@ class Tally:
         bounds, _, won = self._ranked()
         recalls = np.arange(points) / (points - 1)
         return [
-            precision_at(recalls, won[start:end] > 0, max(truths, 1))
+            precision_at(recalls, won[start:end] > 0, int(truths) or 1)
             for start, end, truths in zip(bounds, bounds[1:], self._truths, strict=False)
         ]
 
