@@ -9,7 +9,6 @@ import statistics
 import subprocess
 import sys
 import time
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -35,7 +34,7 @@ def compare_calls(cfg: Path, weights: Path, picture: Path) -> None:
     net = nd.load(cfg, weights, device="cpu")
     shape = net._graph.input
     pixels, x = read_picture(picture, shape.c), np.zeros((1, *shape), np.float32)
-    calls = {"detect": partial(net.detect, pixels), "forward": partial(net.forward, x)}
+    calls = {"detect": lambda: net.detect(pixels), "forward": lambda: net.forward(x)}
     timings = take_turns(calls, Schedule()).timings
     detect, forward = (timings[name].median_ms for name in calls)
     print(

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from numba_darknet.errors import DarknetError, Place
 from numba_darknet.targets.cpu.machine import usable_cores
 
-INSTALL_EXTRA = 'Install the extra for it: pip install "numba-darknet[mpi]"'
+INSTALL_EXTRA = 'In the project\'s folder, run: pip install ".[mpi]"'
 _SPINNING_SECONDS, _NAP_SECONDS = 1e-3, 2e-4
 _SECONDS_FOR_LAST_WORDS = 0.3  # an abort can overtake what the launcher has yet to pass on
 

@@ -10,7 +10,7 @@ from numba_darknet.targets.cuda.driver import Driver, DriverError
 
 # Cubins from the CUDA 13 compilers load with any driver for CUDA 13.
 OLDEST_DRIVER = 13000
-INSTALL_EXTRA = 'Run pip install "numba-darknet[cuda]".'
+INSTALL_EXTRA = 'In the project\'s folder, run: pip install ".[cuda]"'
 
 
 class Unusable(Exception):
