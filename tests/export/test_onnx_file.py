@@ -168,5 +168,5 @@ def test_a_key_that_the_rule_does_not_know_is_refused(tmp_path):
 
 def test_without_onnx_the_error_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(nd.DarknetError, match=r"numba-darknet\[onnx\]"):
+    with pytest.raises(nd.DarknetError, match=r"\.\[onnx\]"):
         to_onnx(model_of(written(tmp_path, NET + CONV)))
