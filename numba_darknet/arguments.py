@@ -42,7 +42,8 @@ def input_rows(x: ArrayLike, shape: Shape) -> NDArray[np.float32]:
     rows = real_array("x", x)
     if rows.shape[1:] != shape and not (rows.shape[1:] == (shape.size,) and shape.size == shape.c):
         raise Place("x").error(
-            f"its shape is {rows.shape}, but the network takes (N, {shape.c}, {shape.h}, {shape.w}).",
+            f"its shape is {rows.shape}, but the network takes "
+            f"(N, {shape.c}, {shape.h}, {shape.w}).",
             "Give a batch with the channels first, at the network's width and height.",
         )
     return rows

@@ -55,7 +55,8 @@ def _serialise(op: Builder, inputs: Dimensions, outputs: Dimensions) -> bytes:
         from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
     except ImportError:
         raise DarknetError(
-            'Writing ONNX needs the onnx package.\nIn the project\'s folder, run: pip install ".[onnx]"'
+            "Writing ONNX needs the onnx package.\n"
+            'In the project\'s folder, run: pip install ".[onnx]"'
         ) from None
 
     def described(values: Dimensions) -> list[ValueInfoProto]:

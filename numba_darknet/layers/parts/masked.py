@@ -133,5 +133,6 @@ class Masked(Anchored):
         (x, y, w, h), (rows, columns) = numbers, output.shape[1:]
         anchor_w, anchor_h = self.anchor_sizes()[np.array(self.owned)[found.anchor]].T
         centre = (found.column + x) / columns, (found.row + y) / rows
-        boxes = np.stack([*centre, w * anchor_w / network.w, h * anchor_h / network.h], axis=1)
-        return boxes.astype(np.float32)
+        with np.errstate(over="ignore"):  # a barely trained network's boxes may be infinite
+            size = w * anchor_w / network.w, h * anchor_h / network.h
+            return np.stack([*centre, *size], axis=1).astype(np.float32)
