@@ -42,7 +42,7 @@ Device = Annotated[
     typer.Option(
         "--device",
         metavar="NAME",
-        help="cpu, cuda, cuda:N, or auto (the default): a GPU if one works.",
+        help="cpu, cuda, cuda:N, cuda-sim, or auto (the default): a GPU if one works.",
         rich_help_panel=_PANEL,
     ),
 ]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -21,6 +21,8 @@ class RowSource(Protocol):
 class Batch:
     x: NDArray[np.float32]
     truth: list[NDArray[np.float32]] | NDArray[np.float32]
+    # Waits for the array that the next batch will have as its `x`.
+    next_x: Callable[[], NDArray[np.float32]] | None = None
 
 
 class Loader:
@@ -52,10 +54,14 @@ class Loader:
             self._abandon()
             self._start(iteration)
         truth = [job.result() for job in self._jobs]
-        batch = Batch(self._x, truth)
+        batch = Batch(self._x, truth, self._next_x)
         self._in_use, self._in_work = self._in_work, self._in_use
         self._start(iteration + 1)
         return batch
+
+    def _next_x(self) -> NDArray[np.float32]:
+        wait(self._jobs)  # their errors are raised when the batch is asked for
+        return self._x
 
     def _start(self, iteration: int) -> None:
         self._iteration_in_work, source = iteration, self._source_at(iteration)

@@ -72,6 +72,7 @@ class Program(ABC):
 class Target(ABC):
     name: str
     granule: int  # channels are padded to a multiple of this
+    asynchronous = False  # whether writes and runs return before they are done
 
     @cached_property
     def workspace(self) -> Workspace:

@@ -23,6 +23,8 @@ class Stepper:
         if self.exchange:
             self.exchange.begin()
         trainer._learn_from(batch.x, batch.truth, self._subdivisions)
+        if batch.next_x and trainer._target.asynchronous:
+            trainer._send_ahead(batch.next_x())
         loss = sum(self.ranks.gather(trainer._cost())) / trainer._net.rows_per_update
         if math.isfinite(loss):
             if self.exchange:

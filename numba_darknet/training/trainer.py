@@ -68,6 +68,7 @@ class Trainer:
             )
         self._updates: dict[Shape, Program] = {self._shape: self._memory.program(self._plan.update)}
         self._mini_batches: dict[tuple[Shape, int], Program] = {}
+        self._sent_ahead: NDArray[np.float32] | None = None
         self._turn = threading.Lock()
 
     @property
@@ -111,6 +112,12 @@ class Trainer:
         for _ in self._feed(x, truth, subdivisions):
             mini_batch.run()
 
+    def _send_ahead(self, x: NDArray[np.float32]) -> None:
+        """Uploads the first mini-batch of the next step's `x` while a GPU is busy with this one."""
+        if x.shape[1:] == self._shape:
+            self._memory.write(self._plan.input, x[: self._net.rows])
+            self._sent_ahead = x
+
     def _feed(self, x: ArrayLike, truth: Truths, subdivisions: range) -> Iterator[None]:
         """Puts each in place in turn. Its counters and seed go by its index in the whole batch."""
         net, plan, memory = self._net, self._plan, self._memory
@@ -119,8 +126,10 @@ class Trainer:
             cause = f"it has {len(rows)} rows, but the cfg's batch is {count}."
             raise Place("x").error(cause, "Give one whole batch, or override batch.")
         truths = (self._boxes if self._model.graph.heads else self._values)(truth, count)
+        first_is_there, self._sent_ahead = x is self._sent_ahead, None
         for start, index in zip(range(0, count, net.rows), subdivisions, strict=True):
-            memory.write(plan.input, rows[start : start + net.rows])
+            if start or not first_is_there:
+                memory.write(plan.input, rows[start : start + net.rows])
             memory.write(plan.truth.data, truths[start : start + net.rows])
             memory.write(plan.counters, self._counters(self._model.seen + (index + 1) * net.rows))
             yield

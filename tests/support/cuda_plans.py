@@ -3,12 +3,18 @@
 import json
 import warnings
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from support.conformance import ROOT, cases
 
 import numba_darknet as nd
+from numba_darknet.kernels.blend import Blending, blend
+from numba_darknet.kernels.language import Floats
+from numba_darknet.kernels.passes import PASSES, Elementwise
+from numba_darknet.kernels.tensor import Tensor
+from numba_darknet.kernels.update import ROW
 from numba_darknet.model import Model, read_graph
 from numba_darknet.plan.inference import plan_inference
 from numba_darknet.plan.training import plan_training
@@ -62,4 +68,16 @@ def all_variants(device):
         for text in BEYOND_THE_CASES.values():
             cfg.write_text(text)
             found |= variants_of(cfg, target)
-    return list(found)
+    rows = Tensor(1, 1, 1, ROW, Floats(), ROW)  # ranks exchange these outside any plan
+    exchange = target.schedule(Elementwise(blend, Blending(rows, rows, Floats()), rows.extent))
+    return [*found, *(launch.variant for launch in exchange.launches)]
+
+
+def registered_passes():
+    """All of the package's, whichever modules have been imported so far."""
+    package = Path(nd.__file__).parent
+    for path in package.rglob("*.py"):
+        if "\n@kernel\n" in path.read_text(encoding="utf-8"):
+            import_module(".".join(path.relative_to(package.parent).with_suffix("").parts))
+    own = (function for function in PASSES if function.__module__.startswith(package.name))
+    return sorted(own, key=lambda function: (function.__module__, function.__name__))

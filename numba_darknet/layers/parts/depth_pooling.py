@@ -31,11 +31,12 @@ def emit_backward(e: Emitter) -> None:
 
 @device
 def _winner(a: DepthPooling, pixel: int, first: int) -> int:
-    winner, channel = first, first + a.pooled.c
-    while channel < a.x.c:
+    # Counted first, or a GPU's compiler would count the turns with a 64-bit division.
+    winner, (rivals, _) = first, divide(a.x.c - 1 - first, a.pooled.c)
+    for rival in range(1, rivals + 1):
+        channel = first + rival * a.pooled.c
         if a.x[pixel, channel] > a.x[pixel, winner]:
             winner = channel
-        channel += a.pooled.c
     return winner
 
 

@@ -22,6 +22,7 @@ class Gpu:
         self._context = driver.get("cuDevicePrimaryCtxRetain", driver.get("cuDeviceGet", index))
         self._process = os.getpid()
         self._functions: dict[Variant, int] = {}
+        self._images: list[bytes] = []  # the driver loads lazily, so they are kept
         self._loading = threading.Lock()
         with self:
             self.stream: int = driver.get("cuStreamCreate", CU_STREAM_NON_BLOCKING)
@@ -46,6 +47,7 @@ class Gpu:
         with self._loading, self as driver:
             if new := {variant for variant in wanted if variant not in self._functions}:
                 for variant, cubin in cubins(new, self.chip.architecture).items():
+                    self._images.append(cubin)
                     module = driver.get("cuModuleLoadData", cubin)
                     function = driver.get("cuModuleGetFunction", module, SYMBOL.encode())
                     self._functions[variant] = function

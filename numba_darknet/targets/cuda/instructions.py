@@ -133,6 +133,17 @@ def _to_fp16_pairs(low: VecType, high: VecType) -> Found:
     return low, lambda call: _convert(call, "cvt.rn.f16x2.f32 $0, $2, $1;")
 
 
+@defines(words.own_copy)
+def _own_copy(value: VecType) -> Found:
+    def emit(call: Call) -> Any:
+        builder = call.builder
+        zero = call.intrinsic("llvm.nvvm.read.ptx.sreg.ctaid.y", I32)  # grids have one dimension
+        lanes = (builder.bitcast(lane, I32) for lane in call.split(call.values[0]))
+        return call.join([builder.bitcast(builder.xor(lane, zero), F32) for lane in lanes])
+
+    return value, emit
+
+
 def _define_mma(word: Any, instruction: str) -> None:
     @defines(word)
     def rule(a: VecType, b0: VecType, b1: VecType, total: VecType) -> Found:

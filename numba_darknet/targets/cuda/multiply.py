@@ -24,6 +24,7 @@ from numba_darknet.targets.cuda.words import (
     lane_of,
     mma_fp16,
     mma_tf32,
+    own_copy,
     quad_of,
     thread_index,
     to_fp16_pairs,
@@ -122,10 +123,10 @@ def _add_on_tensor_cores(tile: Tile, stage: Floats, totals: Registers) -> None:
         for span in unroll(tile.vectors // 2):
             # Each lane of these vectors is this thread's column in an instruction of its own.
             columns = lanes(4, _span_start(tile, span) + QUAD * group)
-            near = right_line(tile, stage, QUAD * j + quad)[columns]
-            far = right_line(tile, stage, QUAD * (j + 1) + quad)[columns]
+            near = own_copy(right_line(tile, stage, QUAD * j + quad)[columns])
+            far = own_copy(right_line(tile, stage, QUAD * (j + 1) + quad)[columns])
             for pair in unroll(tile.own_rows // 2):
-                top, low = left[2 * pair], left[2 * pair + 1]
+                top, low = own_copy(left[2 * pair]), own_copy(left[2 * pair + 1])
                 a = quad_of(
                     lane_of(top, j), lane_of(low, j), lane_of(top, j + 1), lane_of(low, j + 1)
                 )

@@ -34,6 +34,7 @@ class DeviceBlock(Block):
 
 class CudaTarget(CudaSchedules):
     name = "cuda"
+    asynchronous = True
 
     def __init__(self, gpu: Gpu, precision: str) -> None:
         super().__init__(gpu.chip, precision)

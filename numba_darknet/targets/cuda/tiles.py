@@ -103,7 +103,9 @@ def make_tile(shape: Shape, precision: str, transposed: bool) -> Tile:
 
 def reads_vectors(source: Source, filters: Filters) -> bool:
     """Whether every panel's channels start on a whole vector of the source."""
-    starts = [source.data.offset, source.image_step, source.pixel_step]
+    starts = [source.data.offset, source.image_step]
+    if source.h * source.w > 1:
+        starts.append(source.pixel_step)
     if filters.group_depth != filters.depth:
         starts.append(filters.group_depth)
     return source.channel_step == 1 and all(start % QUAD == 0 for start in starts)

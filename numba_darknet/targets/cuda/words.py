@@ -65,6 +65,15 @@ def to_fp16_pairs(low: Vec, high: Vec) -> Vec:
     compiled_only()
 
 
+def own_copy(value: Vec) -> Vec:
+    """`value` in registers of its own, which the assembler cannot trade for the original's.
+
+    An operand of the tensor cores must lie in neighbouring registers. Left alone, the assembler
+    gathers it anew for each instruction that uses it.
+    """
+    compiled_only()
+
+
 def mma_tf32(a: Vec, b0: Vec, b1: Vec, total: Vec) -> Vec:
     """A warp's (16 x 8) @ (8 x 8) + (16 x 8).
 

@@ -121,6 +121,11 @@ def to_fp16_pairs(low: Vec, high: Vec) -> Vec:
 
 
 @device
+def own_copy(value: Vec) -> Vec:
+    return value
+
+
+@device
 def _times(a: Vec, b: Vec, pairs: bool) -> Vec:
     x, y = bits_of(a), bits_of(b)
     if pairs:
@@ -162,6 +167,7 @@ MODELS: dict[Callable[..., Any], Callable[..., Any]] = {
     words.swap_in_warp: swap_in_warp,
     words.to_tf32: to_tf32,
     words.to_fp16_pairs: to_fp16_pairs,
+    words.own_copy: own_copy,
     words.mma_tf32: mma_tf32,
     words.mma_fp16: mma_fp16,
 }

@@ -7,16 +7,20 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from support.command import run_nd
 from support.conformance import check_case
+from support.runs import make_project, train
 
 import numba_darknet as nd
+from numba_darknet.model import read_graph
 from numba_darknet.targets import choice
 from numba_darknet.targets.choice import open_target
 from numba_darknet.targets.cuda import discovery, driver, transfers
+from numba_darknet.targets.cuda.target import DeviceBlock
 
 
 def target_of(device, precision="fp32"):
@@ -40,6 +44,30 @@ def test_a_network_gives_the_cpus_numbers_by_replaying_one_graph(stand_in, small
 def test_training_gives_darknets_numbers(stand_in, case, tmp_path):
     stand_in()
     check_case(case, tmp_path, device="cuda")
+
+
+@pytest.mark.slow
+def test_a_run_uploads_the_next_batch_before_it_waits(stand_in, tmp_path, monkeypatch):
+    make_project(tmp_path, monkeypatch)
+    stand_in()
+    train(max_batches=4, out="on cpu", device="cpu")
+    events = []
+    for name in "write", "read":
+
+        def spy(self, offset, array, name=name, real=getattr(DeviceBlock, name)):
+            events.append("pictures" if array.ndim == 4 else name)
+            real(self, offset, array)
+
+        monkeypatch.setattr(DeviceBlock, name, spy)
+    train(max_batches=4, out="on gpu", device="cuda")
+
+    subdivisions = read_graph("tiny.cfg").net.subdivisions
+    assert events.count("pictures") == 4 * subdivisions + 1
+    assert list(pairwise(events)).count(("pictures", "read")) == 4
+    on_cpu, on_gpu = (
+        np.fromfile(f"on {name}/tiny_final.weights", "f4", offset=20) for name in ("cpu", "gpu")
+    )
+    np.testing.assert_allclose(on_gpu, on_cpu, atol=1e-4)
 
 
 def test_a_timed_run_gives_each_launchs_seconds(stand_in, small_cfg):
@@ -151,7 +179,7 @@ def test_without_the_extra_auto_leaves_the_driver_alone(stand_in, monkeypatch):
     monkeypatch.setattr(choice, "has_extra", lambda: False)
     assert target_of("auto").name == "cpu"
     assert not card.calls
-    with pytest.raises(nd.DarknetError, match=r"numba-darknet\[cuda\]"):
+    with pytest.raises(nd.DarknetError, match=r"\.\[cuda\]"):
         target_of("cuda")
 
 

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support.cuda_plans import SMALL, all_variants, variants_of
+from support.cuda_plans import SMALL, all_variants, registered_passes, variants_of
 from support.cuda_products import GRADIENT_TILES, PRODUCT_TILES, Convolution, tile_name
 
 from numba_darknet.kernels.passes import PASSES
@@ -15,10 +15,7 @@ pytest.importorskip("numba_cuda", reason="needs the cuda extra")
 
 from numba_darknet.targets.cuda import codegen as cuda
 
-OWN_PASSES = sorted(
-    (function for function in PASSES if function.__module__.startswith("numba_darknet.")),
-    key=lambda function: (function.__module__, function.__name__),
-)
+OWN_PASSES = registered_passes()
 ARCHITECTURES = 75, 80, 90
 
 
