@@ -153,8 +153,12 @@ def _results(folder: Path, device: str, precision: str) -> list[NDArray[np.float
     results = load(cfg, device=device, precision=precision, batch=len(x)).forward(x)
     if precision != "fp16":
         trainer = Trainer(cfg, device=device, precision=precision)
-        before = trainer._model.values.copy()
+        before = _weights_of(trainer)
         trainer.step(x, random.random(results[0].shape))
-        trainer.save(folder / "net.weights")
-        results.append(trainer._model.values - before)
+        results.append(_weights_of(trainer) - before)
     return results
+
+
+def _weights_of(trainer: Trainer) -> NDArray[np.float32]:
+    """Without the padding between the arrays, which may hold anything."""
+    return np.concatenate([array.ravel() for array in trainer._current_model().arrays.values()])

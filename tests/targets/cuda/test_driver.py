@@ -52,9 +52,9 @@ def test_a_run_uploads_the_next_batch_before_it_waits(stand_in, tmp_path, monkey
     stand_in()
     train(max_batches=4, out="on cpu", device="cpu")
     events = []
-    for name in "write", "read":
+    for name, real in ("write", DeviceBlock.write), ("read", DeviceBlock.read):
 
-        def spy(self, offset, array, name=name, real=getattr(DeviceBlock, name)):
+        def spy(self, offset, array, name=name, real=real):
             events.append("pictures" if array.ndim == 4 else name)
             real(self, offset, array)
 

@@ -34,11 +34,14 @@ def test_a_limit_of_zero_changes_the_kernels_and_not_the_results(cfg, tmp_path, 
     assert kinds >= {"convolve", "filter_gradient"}
     assert not splits(limited._plan.mini_batch)
 
-    start, changes = free._model.values.copy(), []
+    def weights_of(trainer):
+        trainer.save(tmp_path / "net.weights")
+        return np.fromfile(tmp_path / "net.weights", np.float32, offset=20)
+
+    start, changes = weights_of(free), []
     for trainer in free, limited:
         trainer.step(x, truth)
-        trainer.save(tmp_path / "net.weights")
-        changes.append(trainer._model.values - start)
+        changes.append(weights_of(trainer) - start)
     assert relative_error(*changes) < 1e-5
 
 
