@@ -6,6 +6,14 @@ import pytest
 from numba_darknet.training.interrupts import deferred_interrupts
 
 
+@pytest.fixture(autouse=True)
+def _ctrl_c_as_on_a_terminal():
+    """A job in the background starts with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def test_an_echo_of_a_signal_is_the_same_request_and_a_later_one_acts_at_once(monkeypatch):
     now = 0.0
     monkeypatch.setattr(time, "monotonic", lambda: now)
