@@ -163,10 +163,9 @@ class Network:
         with self._turn:
             for start in range(0, len(x), self._batch):
                 rows = slice(start, start + self._batch)
-                self._memory.write(self._plan.input, x[rows])
-                self._program.run()
-                for index, result in zip(layers, results, strict=True):
-                    self._memory.read(self._plan.outputs[index], result[rows])
+                parts = zip(layers, results, strict=True)
+                outputs = [(self._plan.outputs[index], result[rows]) for index, result in parts]
+                self._memory.run(self._program, [(self._plan.input, x[rows])], outputs)
         return results
 
 

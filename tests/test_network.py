@@ -29,6 +29,14 @@ def test_forward_takes_any_number_of_rows_and_its_results_stay(arrays):
     assert in_threes.forward(x[:0])[0].shape == (0, *result.shape[1:])
 
 
+def test_a_layer_may_be_asked_for_twice_and_the_input_stays_as_it_was(arrays):
+    x = arrays["input"].copy()
+    first, second = nd.load(*FILES, outputs=[0, 0]).forward(x)
+    np.testing.assert_array_equal(x, arrays["input"])
+    for output in first, second:
+        np.testing.assert_allclose(output, arrays["output_0"], atol=1e-4)
+
+
 def test_size_overrides_the_cfg():
     outputs = nd.load(*DETECTOR, size=(64, 16)).forward(np.zeros((1, 3, 16, 64)))
     assert [output.shape for output in outputs] == [(1, 24, 2, 8), (1, 24, 4, 16)]

@@ -104,6 +104,15 @@ def pointers_in(record: Record) -> list[Pointer]:
     return [value for kind, value in _run_time_values(record) if kind in ELEMENT_BYTES]
 
 
+def words_into(record: Record, memory: object) -> list[int]:
+    """Which of the record's words point into `memory`."""
+    return [
+        index
+        for index, (kind, value) in enumerate(_run_time_values(record))
+        if kind in ELEMENT_BYTES and value.memory is memory
+    ]
+
+
 def pack(record: Record, address_of: Callable[[Any], int]) -> list[int]:
     """The record's words. `address_of` gives the start of a pointer's memory."""
     words = []

@@ -12,6 +12,7 @@ from numba_darknet.plan.buffers import buffers_of
 from numba_darknet.targets.base import ALIGNMENT, Block, Launch, Program, Target
 
 Offsets = dict[Buffer, int]
+Exchange = Sequence[tuple[Pointer, NDArray[Any]]]
 
 
 def footprint(buffer: Buffer) -> int:
@@ -113,6 +114,27 @@ class Memory:
     def program(self, launches: Sequence[Launch]) -> Program:
         """Valid as long as this object lives."""
         return self._target.program(launches, self._address)
+
+    def run(self, program: Program, inputs: Exchange, outputs: Exchange) -> None:
+        """Copies in, runs and copies out; or where it can, runs on the arrays themselves.
+
+        The arrays have no room past their ends, so launches must not read these by whole vectors.
+        """
+        pairs = [*inputs, *outputs]
+        whole = {
+            pointer.memory: array
+            for pointer, array in pairs
+            if isinstance(pointer.memory, Buffer)
+            and array.size == pointer.memory.floats
+            and array.flags.aligned
+        }
+        if len(whole) == len(pairs) and program.run_on(whole):
+            return
+        for pointer, array in inputs:
+            self.write(pointer, array)
+        program.run()
+        for pointer, array in outputs:
+            self.read(pointer, array)
 
     def write(self, pointer: Pointer, values: NDArray[Any]) -> None:
         block, offset = self._place(pointer)

@@ -1,7 +1,7 @@
 """What a plan needs of a target."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -67,6 +67,10 @@ class Program(ABC):
     @abstractmethod
     def timed_run(self) -> NDArray[np.float64]:
         """Runs, and returns each launch's seconds."""
+
+    def run_on(self, arrays: Mapping[Buffer, NDArray[np.float32]]) -> bool:
+        """Runs with host arrays in these buffers' places, or returns False if it cannot."""
+        return False
 
 
 class Target(ABC):

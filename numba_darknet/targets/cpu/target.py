@@ -1,7 +1,7 @@
 """The CPU as a plan sees it."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from numba_darknet.kernels.language import Buffer
 from numba_darknet.kernels.passes import FilterGradient, Product, Sums, Work
-from numba_darknet.kernels.records import pack, pointers_in
+from numba_darknet.kernels.records import pack, pointers_in, words_into
 from numba_darknet.kernels.tensor import padded
 from numba_darknet.targets.base import (
     ALIGNMENT,
@@ -50,6 +50,8 @@ class CpuProgram(Program):
         self, launches: Sequence[Launch], address_of: Callable[[Buffer], int], threads: int
     ) -> None:
         self._threads, self._count = threads, len(launches)
+        self._launches, self._address_of = launches, address_of
+        self._mentions: dict[Buffer, list[tuple[NDArray[np.int64], int, int]]] = {}
         self._jobs = [np.array(pack(launch.job, address_of), np.int64) for launch in launches]
         step = padded(max((launch.scratch for launch in launches), default=0), ALIGNMENT)
         self._scratch = aligned_zeros(threads * step)
@@ -66,6 +68,26 @@ class CpuProgram(Program):
 
     def run(self) -> None:
         pool(self._threads).run(self._address)
+
+    def run_on(self, arrays: Mapping[Buffer, NDArray[np.float32]]) -> bool:
+        try:
+            for buffer, array in arrays.items():
+                self._point(buffer, array.ctypes.data)
+            self.run()
+        finally:
+            for buffer in arrays:
+                self._point(buffer, self._address_of(buffer))
+        return True
+
+    def _point(self, buffer: Buffer, address: int) -> None:
+        if buffer not in self._mentions:
+            self._mentions[buffer] = [
+                (words, index, int(words[index]) - self._address_of(buffer))
+                for launch, words in zip(self._launches, self._jobs, strict=True)
+                for index in words_into(launch.job, buffer)
+            ]
+        for words, index, offset in self._mentions[buffer]:
+            words[index] = address + offset
 
     def timed_run(self) -> NDArray[np.float64]:
         clock = np.zeros(self._count + 1, np.int64)
