@@ -8,15 +8,25 @@ from numpy.typing import NDArray
 
 from numba_darknet.formats.pictures import read_picture
 
+# Fresh memory is slow to come by, so the rest fills in the background, beside the first steps.
+_MOST_BYTES_AT_START = 2**29
+
 
 class PictureCache:
     """The first pictures to come stay: with uniform draws, no other choice would hit more often."""
 
     def __init__(self, channels: int, budget_bytes: int) -> None:
         self._channels = channels
-        self._free_bytes = budget_bytes
+        self._free_bytes = self._budget_bytes = budget_bytes
         self._kept: dict[Path, NDArray[np.uint8]] = {}
         self._lock = threading.Lock()
+
+    def check(self, path: Path) -> None:
+        """Raises if the picture cannot be decoded. The first few are kept on the way."""
+        if self._budget_bytes - self._free_bytes < min(self._budget_bytes, _MOST_BYTES_AT_START):
+            self.framed(path)
+        else:
+            read_picture(path, self._channels)
 
     def framed(self, path: Path) -> NDArray[np.uint8]:
         """The picture inside a one-pixel frame of its mean colour, which a wider crop repeats."""

@@ -152,9 +152,9 @@ def _warn_of_validation_list(data: DataFile) -> None:
 def decode_all(
     paths: list[Path], pictures: PictureCache, threads: int, observer: Observer
 ) -> dict[Path, DarknetError]:
-    """Only decoding shows that a picture is whole. It fills the cache on the way."""
+    """Only decoding shows that a picture is whole."""
     unreadable = {}
-    for index, decoded in enumerate(work_ahead(pictures.framed, paths, threads)):
+    for index, decoded in enumerate(work_ahead(pictures.check, paths, threads)):
         try:
             decoded.result()
         except DarknetError as error:
