@@ -71,3 +71,25 @@ def check_convolution(
         scale = np.abs(expected).max()
         np.testing.assert_allclose(actual.ravel(), expected.ravel(), rtol=0, atol=1e-4 * scale)
     return trainer
+
+
+def random_shape(rng, most_channels, longest_side):
+    """The sizes that `check_convolution` takes, as keyword arguments."""
+
+    def pick(low, high):
+        return int(rng.integers(low, high + 1))
+
+    size, groups = pick(1, 5), (1, 1, 2, 7)[pick(0, 3)]
+    dilation = pick(1, 3) if size in (3, 5) else 1
+    return {
+        "n": pick(1, 3),
+        "c": groups * pick(2, most_channels // groups),
+        "h": pick(size, longest_side),
+        "w": pick(size, longest_side),
+        "filters": groups * pick(1, most_channels // groups),
+        "size": size,
+        "stride": pick(1, 3),
+        "pad": size // 2 if dilation > 1 else pick(0, size),
+        "dilation": dilation,
+        "groups": groups,
+    }

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.convolutions import check_convolution
+from support.convolutions import check_convolution, random_shape
 
 from numba_darknet import DarknetWarning
 
@@ -43,24 +43,6 @@ def test_depthwise_convolutions_give_the_direct_sums(tmp_path, size, stride, pad
 
 @pytest.mark.parametrize("seed", range(40))
 def test_convolutions_of_any_shape_give_the_direct_sums(tmp_path, seed):
-    def pick(low, high):
-        return int(rng.integers(low, high + 1))
-
     rng = np.random.default_rng(seed)
-    size, groups = pick(1, 5), (1, 1, 2, 7)[pick(0, 3)]
-    dilation = pick(1, 3) if size in (3, 5) else 1
-    check_convolution(
-        tmp_path,
-        n=pick(1, 3),
-        c=groups * pick(2, 200 // groups),
-        h=pick(size, 30),
-        w=pick(size, 30),
-        filters=groups * pick(1, 200 // groups),
-        size=size,
-        stride=pick(1, 3),
-        pad=size // 2 if dilation > 1 else pick(0, size),
-        dilation=dilation,
-        groups=groups,
-        threads=pick(1, 5),
-        device="cpu",
-    )
+    shape = random_shape(rng, most_channels=200, longest_side=30)
+    check_convolution(tmp_path, **shape, threads=int(rng.integers(1, 6)), device="cpu")

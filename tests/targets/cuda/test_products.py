@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.convolutions import check_convolution, reference
+from support.convolutions import check_convolution, random_shape, reference
 from support.cuda_products import GRADIENT_TILES, PRODUCT_TILES, Convolution, tile_name
 
 from numba_darknet.plan.memory import Demands, Memory
@@ -62,26 +62,8 @@ def test_every_tile_gives_the_weight_gradient_whole_and_split(precision, shape):
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(30))
 def test_convolutions_of_any_shape_give_the_direct_sums(tmp_path, seed):
-    def pick(low, high):
-        return int(rng.integers(low, high + 1))
-
-    rng = np.random.default_rng(seed)
-    size, groups = pick(1, 5), (1, 1, 2, 7)[pick(0, 3)]
-    dilation = pick(1, 3) if size in (3, 5) else 1
-    check_convolution(
-        tmp_path,
-        n=pick(1, 3),
-        c=groups * pick(2, 90 // groups),
-        h=pick(size, 20),
-        w=pick(size, 20),
-        filters=groups * pick(1, 90 // groups),
-        size=size,
-        stride=pick(1, 3),
-        pad=size // 2 if dilation > 1 else pick(0, size),
-        dilation=dilation,
-        groups=groups,
-        device="cuda-sim",
-    )
+    shape = random_shape(np.random.default_rng(seed), most_channels=90, longest_side=20)
+    check_convolution(tmp_path, **shape, device="cuda-sim")
 
 
 @pytest.mark.slow
