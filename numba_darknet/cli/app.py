@@ -5,50 +5,52 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from numba_darknet.cli.anchors import anchors
-from numba_darknet.cli.bench import bench
-from numba_darknet.cli.check import check
-from numba_darknet.cli.classify import classify
 from numba_darknet.cli.darknet_spelling import refuse_darknet_spelling
-from numba_darknet.cli.demo import demo
-from numba_darknet.cli.detect import detect
-from numba_darknet.cli.doctor import doctor
-from numba_darknet.cli.info import info
-from numba_darknet.cli.map import mean_average_precision
-from numba_darknet.cli.new import new
 from numba_darknet.cli.output import show_error, show_warning
-from numba_darknet.cli.partial import partial
-from numba_darknet.cli.profile import profile
-from numba_darknet.cli.rnn import rnn
-from numba_darknet.cli.train import train
 from numba_darknet.errors import DarknetError, DarknetWarning
 
 _REPEATS_SHOWN = 3
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["--help", "-h"]},
-)
-app.command("demo")(demo)
-app.command("detect")(detect)
-app.command("classify")(classify)
-app.command("new")(new)
-app.command("check")(check)
-app.command("anchors")(anchors)
-app.command("train")(train)
-app.command("map")(mean_average_precision)
-app.command("info")(info)
-app.command("partial")(partial)
-app.add_typer(rnn, name="rnn")
-app.command("profile")(profile)
-app.command("bench")(bench)
-app.command("doctor")(doctor)
+# Each command lives in the module of its name; this is what it is called there.
+_COMMANDS = {
+    "demo": "demo",
+    "detect": "detect",
+    "classify": "classify",
+    "new": "new",
+    "check": "check",
+    "anchors": "anchors",
+    "train": "train",
+    "map": "mean_average_precision",
+    "info": "info",
+    "partial": "partial",
+    "rnn": "rnn",
+    "profile": "profile",
+    "bench": "bench",
+    "doctor": "doctor",
+}
+
+
+def _app_for(arguments: Sequence[str]) -> typer.Typer:
+    """With only the command that is asked for, since importing them all delays every start."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["--help", "-h"]},
+    )
+    app.callback()(_root)
+    for name in [name for name in arguments[:1] if name in _COMMANDS] or _COMMANDS:
+        command = getattr(import_module(f"{__package__}.{name}"), _COMMANDS[name])
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
 
 
 def _show_version(asked: bool) -> None:
@@ -62,7 +64,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool,
@@ -79,7 +80,7 @@ def run(arguments: Sequence[str]) -> int:
     try:
         with _one_line_warnings():
             refuse_darknet_spelling(arguments)
-            app(list(arguments), prog_name="nd")
+            _app_for(arguments)(list(arguments), prog_name="nd")
     except SystemExit as stop:
         return int(stop.code or 0)
     except DarknetError as error:

@@ -15,6 +15,15 @@ def test_help_imports_neither_numpy_nor_numba():
     assert out.endswith("0 set()\n")
 
 
+def test_a_command_imports_no_other_command():
+    code = (
+        "import sys; from numba_darknet.cli.app import run; run(['detect', '--help']);"
+        "print([f'numba_darknet.cli.{name}' in sys.modules for name in ('detect', 'train', 'map')])"
+    )
+    out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert out.endswith("[True, False, False]\n")
+
+
 def test_the_version_is_shown(capsys, monkeypatch):
     monkeypatch.setattr("importlib.metadata.version", {"numba-darknet": "1.2.3"}.get)
     assert run_nd(capsys, "--version") == (0, "numba-darknet 1.2.3\n", "")
