@@ -5,7 +5,7 @@ import importlib.util
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from numba_darknet.errors import warn
 from numba_darknet.kernels.language import DEVICE_FUNCTIONS
 from numba_darknet.kernels.records import Constant, Layout
+from numba_darknet.targets.progress import while_compiling
 
 CHECKSUM_BYTES = 32
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -34,6 +35,10 @@ class Variant(NamedTuple):
                 found.add(function)
                 waiting += [value for _, value in _globals_of(function) if _is_device(value)]
         return found
+
+
+# From variants by their keys to each key with its code, in any order.
+Compiler = Callable[[dict[str, Variant]], Iterable[tuple[str, bytes]]]
 
 
 def cache_folder() -> Path:
@@ -57,6 +62,18 @@ class KernelCache:
         files = sorted([*shared, *compiler_files, *_version_files()])
         self._salt = _digest(machine, sys.version, *(file.read_bytes() for file in files))
         self._warned = False
+
+    def cached_or_compiled(
+        self, variants: Iterable[Variant], compile_all: Compiler, title: str
+    ) -> list[tuple[Variant, str, bytes]]:
+        """Each variant with its key and its code. `title` names the target to a waiting user."""
+        keys = {variant: self.key(variant) for variant in variants}
+        codes = {key: code for key in keys.values() if (code := self.load(key)) is not None}
+        if missing := {key: variant for variant, key in keys.items() if key not in codes}:
+            for key, code in while_compiling(compile_all(missing), len(missing), title):
+                self.store(key, code)
+                codes[key] = code
+        return [(variant, key, codes[key]) for variant, key in keys.items()]
 
     def key(self, variant: Variant) -> str:
         return _digest(self._salt, _fingerprint(variant.entry), _describe(variant.layout))[:32]

@@ -1,6 +1,5 @@
 """One training iteration at a time, on batches that the caller supplies."""
 
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -20,6 +19,7 @@ from numba_darknet.plan.states import clear_states
 from numba_darknet.plan.training import plan_training
 from numba_darknet.targets.base import Program
 from numba_darknet.targets.choice import open_target
+from numba_darknet.targets.forking import Turn, no_fork
 from numba_darknet.training.schedule import learning_rate
 from numba_darknet.training.subdivisions import advise_subdivisions
 
@@ -32,6 +32,7 @@ class Trainer:
     `overrides` sets cfg keys: `{"momentum": 0.95, "yolo.jitter": 0.1, "12.stopbackward": 1}`.
     """
 
+    @no_fork
     def __init__(
         self,
         cfg: StrPath,
@@ -69,7 +70,7 @@ class Trainer:
         self._updates: dict[Shape, Program] = {self._shape: self._memory.program(self._plan.update)}
         self._mini_batches: dict[tuple[Shape, int], Program] = {}
         self._sent_ahead: NDArray[np.float32] | None = None
-        self._turn = threading.Lock()
+        self._turn = Turn()
 
     @property
     def iteration(self) -> int:

@@ -1,16 +1,13 @@
 """Makes kernels callable: from memory, else from the disk cache, else through the compiler."""
 
 import ctypes
-import os
-import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from numba_darknet.targets.cache import KernelCache, Variant
 from numba_darknet.targets.cpu.machine import Machine, this_machine
-from numba_darknet.targets.progress import while_compiling
+from numba_darknet.targets.forking import Turn
 
 COMPILER_MODULES = "codegen", "instructions", "word_code"
 PREFIX = "nd_"  # of a kernel's symbol, before its cache key
@@ -25,62 +22,54 @@ class Loader:
         compiler = [Path(__file__).with_name(f"{name}.py") for name in COMPILER_MODULES]
         self._cache = KernelCache("cpu", description, compiler)
         self._addresses: dict[Variant, int] = {}
-        self._symbols: dict[str, int] = {}
-        self._engine = _immortal_engine(machine)
-        self._renew_lock()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._renew_lock)
-
-    def _renew_lock(self) -> None:
-        self._lock = threading.Lock()
+        self._linker = Linker(machine)
+        self._turn = Turn()
 
     def addresses(self, variants: Iterable[Variant]) -> list[int]:
         """Where each variant's machine code starts."""
         wanted = list(variants)
-        if any(variant not in self._addresses for variant in wanted):
-            with self._lock:
-                self._load({variant for variant in wanted if variant not in self._addresses})
+        try:
+            return [self._addresses[variant] for variant in wanted]
+        except KeyError:
+            pass
+        with self._turn:
+            new = set(wanted) - self._addresses.keys()
+            found = self._cache.cached_or_compiled(new, self._compile, "CPU")
+            self._addresses |= self._linker.link(found)
         return [self._addresses[variant] for variant in wanted]
 
-    def _load(self, variants: set[Variant]) -> None:
-        keys = {variant: self._cache.key(variant) for variant in variants}
-        missing = {}
-        for variant, key in keys.items():
-            if key not in self._symbols:
-                if (code := self._cache.load(key)) is None:
-                    missing[f"{PREFIX}{key}"] = variant
-                else:
-                    self._link(key, code)
-        if missing:
-            self._compile(missing)
-        self._addresses |= {variant: self._symbols[key] for variant, key in keys.items()}
-
-    def _compile(self, missing: dict[str, Variant]) -> None:
+    def _compile(self, missing: dict[str, Variant]) -> Iterator[tuple[str, bytes]]:
         from numba_darknet.targets.cpu.compilers import compile_all
 
-        compiled = compile_all(list(missing.items()), self._machine)
-        for symbol, code in while_compiling(compiled, len(missing), "CPU"):
-            key = symbol.removeprefix(PREFIX)
-            self._cache.store(key, code)
-            self._link(key, code)
+        orders = [(f"{PREFIX}{key}", variant) for key, variant in missing.items()]
+        for symbol, code in compile_all(orders, self._machine):
+            yield symbol.removeprefix(PREFIX), code
 
-    def _link(self, key: str, code: bytes) -> None:
+
+class Linker:
+    """Puts object code into executable memory, where it stays until the process ends."""
+
+    def __init__(self, machine: Machine) -> None:
         import llvmlite.binding as llvm
 
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        target_machine = llvm.Target.from_triple(machine.triple).create_target_machine(jit=True)
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine)
+        self._linked: set[str] = set()
+        keep_for_ever(self._engine)
+
+    def link(self, kernels: Sequence[tuple[Variant, str, bytes]]) -> dict[Variant, int]:
+        """The address of each variant, which comes with its key and its code."""
+        import llvmlite.binding as llvm
+
+        for _, key, code in kernels:
+            if key not in self._linked:
+                self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+                self._linked.add(key)
         self._engine.finalize_object()
-        self._symbols[key] = self._engine.get_function_address(f"{PREFIX}{key}")
-
-
-def _immortal_engine(machine: Machine) -> Any:
-    import llvmlite.binding as llvm
-
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    target_machine = llvm.Target.from_triple(machine.triple).create_target_machine(jit=True)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine)
-    keep_for_ever(engine)
-    return engine
+        address_of = self._engine.get_function_address
+        return {variant: address_of(f"{PREFIX}{key}") for variant, key, _ in kernels}
 
 
 def keep_for_ever(thing: object) -> None:
@@ -88,6 +77,15 @@ def keep_for_ever(thing: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
 
 
-@cache
+_making = Turn()
+
+
 def loader() -> Loader:
+    """The process's one loader, even if several threads are the first to ask."""
+    with _making:
+        return _loader()
+
+
+@cache
+def _loader() -> Loader:
     return Loader(this_machine())

@@ -13,7 +13,9 @@ from numba_darknet.kernels.records import layout_of, pack
 from numba_darknet.targets.base import aligned_zeros
 from numba_darknet.targets.cache import Variant
 from numba_darknet.targets.cpu.loader import NativeKernel, keep_for_ever, loader
+from numba_darknet.targets.cpu.machine import usable_cores
 from numba_darknet.targets.cpu.replay import CONTROL_WORDS, Crew, take_part
+from numba_darknet.targets.forking import Turn
 
 REPLAY = Variant(take_part, layout_of(Crew(Words(), 0, 0)))
 
@@ -36,6 +38,10 @@ class Pool:
                 target=self._work, args=(thread, alarm), name=name, daemon=True
             ).start()
 
+    @property
+    def busy(self) -> bool:
+        return self._turn.locked()
+
     def run(self, table: int) -> None:
         with self._turn:
             for alarm in self._alarms:
@@ -56,10 +62,23 @@ def _yield_core() -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
-@cache
 def pool(threads: int) -> Pool:
-    return Pool(threads)
+    """An idle pool of that size. There are as many as the cores can run side by side."""
+    pools, most = _pools(threads)
+    for candidate in pools:
+        if not candidate.busy:
+            return candidate
+    with _growing:
+        if len(pools) < most:
+            pools.append(Pool(threads))
+    return pools[-1]
 
 
+@cache
+def _pools(threads: int) -> tuple[list[Pool], int]:
+    return [], max(1, usable_cores() // threads)
+
+
+_growing = Turn()
 if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
-    os.register_at_fork(after_in_child=pool.cache_clear)
+    os.register_at_fork(after_in_child=_pools.cache_clear)

@@ -1,10 +1,13 @@
 """NVIDIA's driver, called through ctypes. With cached cubins, a run needs nothing else of CUDA."""
 
 import ctypes
+import os
 import sys
 from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_float, c_int, c_size_t, c_ubyte, c_uint, c_uint64, c_void_p
 from typing import Any
+
+from numba_darknet.errors import Place
 
 LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 
@@ -96,7 +99,7 @@ def load_library() -> Any:
 
 class Driver:
     def __init__(self, library: Any) -> None:
-        self._library = library
+        self._library, self._process = library, os.getpid()
         self._functions: dict[str, Callable[..., int]] = {}
 
     def status(self, name: str, *arguments: Any) -> int:
@@ -108,6 +111,12 @@ class Driver:
         return self._functions[name](*arguments)
 
     def call(self, name: str, *arguments: Any) -> None:
+        if os.getpid() != self._process:
+            raise Place("device").error(
+                "this process is a fork of one that had started CUDA, so it cannot use a GPU.",
+                'Start workers with multiprocessing.get_context("spawn"), fork before the first '
+                'network is loaded, or load with device="cpu".',
+            )
         self._check(name, self.status(name, *arguments))
 
     def get(self, name: str, *arguments: Any) -> Any:

@@ -1,7 +1,7 @@
 """Makes simulated kernels callable, runs them, and puts their faults into words."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -10,9 +10,9 @@ import numpy as np
 
 from numba_darknet.targets.base import aligned_zeros
 from numba_darknet.targets.cache import KernelCache, Variant
-from numba_darknet.targets.cpu.loader import COMPILER_MODULES, NativeKernel, keep_for_ever
+from numba_darknet.targets.cpu.loader import COMPILER_MODULES, PREFIX, Linker, NativeKernel
 from numba_darknet.targets.cpu.machine import this_machine
-from numba_darknet.targets.cuda.binaries import INSTRUCTIONS, cached_or_compiled
+from numba_darknet.targets.cuda.binaries import INSTRUCTIONS
 from numba_darknet.targets.cuda.words import THREADS
 from numba_darknet.targets.cuda_sim import state
 
@@ -53,7 +53,6 @@ class Simulator:
         description = f"{machine.triple} {machine.name} {machine.features}"
         self._cache = KernelCache("cuda-sim", description, sources)
         self._addresses: dict[Variant, int] = {}
-        self._linked: set[str] = set()
         self._turn = threading.RLock()
 
         self._state = aligned_zeros(state.STATE_WORDS, np.int64)
@@ -63,30 +62,20 @@ class Simulator:
         self._state[state.SINK] = self._sink.ctypes.data
         self._state[state.FRAMES] = self._frames.ctypes.data
 
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
         llvm.add_symbol(state.STATE_SYMBOL, self._state.ctypes.data)
-        target_machine = llvm.Target.from_triple(machine.triple).create_target_machine(jit=True)
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine)
-        keep_for_ever(self._engine)
+        self._linker = Linker(machine)
 
     def load(self, variants: Iterable[Variant]) -> None:
-        import llvmlite.binding as llvm
-
         with self._turn:
-            new = {variant for variant in variants if variant not in self._addresses}
-            found = cached_or_compiled(self._cache, new, self._compile, "simulated CUDA")
-            for variant, key, code in found:
-                if key not in self._linked:
-                    self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-                    self._engine.finalize_object()
-                    self._linked.add(key)
-                self._addresses[variant] = self._engine.get_function_address(f"nd_{key}")
+            if new := {variant for variant in variants if variant not in self._addresses}:
+                found = self._cache.cached_or_compiled(new, self._compile, "simulated CUDA")
+                self._addresses |= self._linker.link(found)
 
-    def _compile(self, variant: Variant, key: str) -> bytes:
+    def _compile(self, missing: dict[str, Variant]) -> Iterator[tuple[str, bytes]]:
         from numba_darknet.targets.cuda_sim.codegen import compile_object
 
-        return compile_object(variant, f"nd_{key}", self._machine)
+        for key, variant in missing.items():
+            yield key, compile_object(variant, f"{PREFIX}{key}", self._machine)
 
     def run(
         self,
