@@ -65,3 +65,11 @@ def collecting(faults: list[DarknetError]) -> Iterator[None]:
         yield
     except DarknetError as error:
         faults.append(error)
+
+
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """For reading a file that is read again elsewhere, where its doubts are told."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DarknetWarning)
+        yield

@@ -2,17 +2,20 @@
 
 import copy
 import os
-import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any, NoReturn, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from numba_darknet import zoo
 from numba_darknet.arguments import fraction, input_rows, whole_number
+from numba_darknet.batching import Pixels, is_many, read_batches
 from numba_darknet.classifier import label_count, label_tree, require_classifier
-from numba_darknet.data.resize import fit, fit_centre, undo_letterbox
+from numba_darknet.data.resize import Size, fit, fit_centre
 from numba_darknet.errors import Place
 from numba_darknet.formats.files import StrPath
 from numba_darknet.formats.names import number_names, read_names
@@ -24,14 +27,23 @@ from numba_darknet.plan.fitting import fitted
 from numba_darknet.plan.inference import plan_inference
 from numba_darknet.plan.states import clear_states
 from numba_darknet.results import Detection, Label
-from numba_darknet.scoring.nms import suppress
+from numba_darknet.scoring.detections import Reading
 from numba_darknet.scoring.top_k import along_ancestors, ranking
 from numba_darknet.targets.base import Target
 from numba_darknet.targets.choice import open_target
+from numba_darknet.targets.cpu.target import CpuTarget
+from numba_darknet.targets.forking import Turn, no_fork
+
+Result = TypeVar("Result")
+Outputs = list[NDArray[np.float32]]
+Fit = Callable[..., None]  # takes a picture, a row of the input, and `threads`
 
 
 class Network:
-    """What `load` returns. Calls from several threads take turns."""
+    """A network that is ready to run. `load` makes one; this name is for annotations.
+
+    Calls from several threads take turns. Its memory is freed when the last reference to it goes.
+    """
 
     names: list[str]
     """The class names, or the class numbers as text."""
@@ -45,7 +57,8 @@ class Network:
         self._batch = _batch * self._graph.net.time_steps if self._graph.recurrent else _batch
         self._stepwise: Network | None = None
         # `detect` needs the heads, whichever layers `forward` was asked for.
-        computed = [*_outputs, *(head.index for head in self._graph.heads)]
+        self._heads = [head.index for head in self._graph.heads]
+        computed = [*_outputs, *self._heads]
         computed += [self._graph.last_output] if label_count(self._graph) else []  # for `classify`
         self._plan, self._memory = fitted(
             _target,
@@ -54,7 +67,26 @@ class Network:
             lambda: "Use a smaller batch, width or height.",
         )
         self._program = self._memory.program(self._plan.forward)
-        self._turn = threading.Lock()
+        self._turn = Turn()
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """The shape of one row of `forward`'s `x`: (channels, height, width), or (inputs,)."""
+        shape = self._graph.input
+        return (shape.c,) if self._graph.net.flat and shape.size == shape.c else tuple(shape)
+
+    def __repr__(self) -> str:
+        classes = f", {len(self.names)} classes" if len(self.names) > 1 else ""
+        return (
+            f"<Network {os.fspath(self._graph.path)!r}: input {self.input_shape}{classes}, "
+            f"batch {self._batch}, on {self._target.name}>"
+        )
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "A Network cannot be pickled or copied. Call load() in each process, "
+            "such as in a pool's initializer."
+        )
 
     def forward(self, x: ArrayLike) -> list[NDArray[np.float32]]:
         """The outputs for any number of rows of `x`, which is (N, C, H, W) or (N, inputs).
@@ -78,52 +110,67 @@ class Network:
             if self._stepwise is not None:
                 self._stepwise.reset_state()
 
+    # To a type checker a path and an array are iterables too, so one picture has to come first.
+    @overload
+    def detect(  # type: ignore[overload-overlap]
+        self, image: Picture, thresh: float = ..., nms: float = ..., letterbox: bool | None = ...
+    ) -> list[Detection]: ...
+    @overload
     def detect(
-        self, image: Picture, thresh: float = 0.25, nms: float = 0.45, letterbox: bool | None = None
-    ) -> list[Detection]:
+        self,
+        image: Iterable[Picture],
+        thresh: float = ...,
+        nms: float = ...,
+        letterbox: bool | None = ...,
+    ) -> list[list[Detection]]: ...
+    def detect(
+        self,
+        image: Picture | Iterable[Picture],
+        thresh: float = 0.25,
+        nms: float = 0.45,
+        letterbox: bool | None = None,
+    ) -> list[Detection] | list[list[Detection]]:
         """The objects in a path, PIL image or RGB uint8 array, best first.
 
-        `nms` is the overlap above which the weaker of two boxes goes; 0 keeps all, as in Darknet.
-        Without `letterbox`, the cfg's `letter_box` decides.
+        An iterable of pictures, or an (N, H, W, 3) array, gives such a list for each. They are
+        computed `batch` at a time, while threads decode the next files.
+
+        `thresh` is the confidence that a box must exceed. `nms` is the overlap above which the
+        weaker of two boxes goes; 0 keeps all, as in Darknet. `letterbox` keeps the picture's
+        proportions; without it, the cfg's `letter_box` decides.
         """
-        graph, shape = self._graph, self._graph.input
+        graph = self._graph
         thresh, nms = fraction("thresh", thresh), fraction("nms", nms)
-        if not graph.heads:
+        if not self._heads:
             raise Place(graph.path).error(
                 "the network has no [yolo] or [region], so it cannot detect.",
                 "Use a detector's cfg, or call classify or forward.",
             )
         letterbox = graph.net.letter_box if letterbox is None else letterbox
-        picture = read_picture(image, shape.c)
-        height, width = picture.shape[:2]
-        x = np.empty((1, *shape), np.float32)
-        fit(picture, x[0], letterbox)
+        reading = Reading(graph, self.names, thresh, nms, letterbox)
+        return self._see(image, partial(fit, letterbox=letterbox), self._heads, reading.detections)
 
-        outputs = self._compute(x, [head.index for head in graph.heads])
-        found = [h.decode(y[0], thresh, shape) for h, y in zip(graph.heads, outputs, strict=True)]
-        boxes, scores, class_ids = (np.concatenate(parts) for parts in zip(*found, strict=True))
-        finite = np.isfinite(boxes).all(axis=1)
-        boxes, scores, class_ids = boxes[finite], scores[finite], class_ids[finite]
-        if letterbox:
-            boxes = undo_letterbox(boxes, (width, height), (shape.w, shape.h))
-        kept = suppress(boxes, scores, class_ids, nms or 1.0, graph.heads[-1].distance_power())
-
-        centres, halves = boxes[kept, :2].astype(float), boxes[kept, 2:].astype(float) / 2
-        corners = np.hstack([centres - halves, centres + halves]) * (width, height, width, height)
-        columns = class_ids[kept], scores[kept], boxes[kept], corners
-        return [
-            Detection(class_id, self.names[class_id], score, tuple(box), tuple(xyxy))
-            for class_id, score, box, xyxy in zip(*(part.tolist() for part in columns), strict=True)
-        ]
-
-    def classify(self, image: Picture, top: int = 5) -> list[Label]:
+    @overload
+    def classify(self, image: Picture, top: int = ...) -> list[Label]: ...  # type: ignore[overload-overlap]
+    @overload
+    def classify(self, image: Iterable[Picture], top: int = ...) -> list[list[Label]]: ...
+    def classify(
+        self, image: Picture | Iterable[Picture], top: int = 5
+    ) -> list[Label] | list[list[Label]]:
         """The `top` likeliest classes of a path, PIL image or RGB uint8 array, best first.
 
-        As in Darknet, the network sees the middle of the picture. With a tree, a class's
-        confidence includes those of the classes below it.
+        Several pictures give such a list for each, as in `detect`. As in Darknet, the network sees
+        the middle of the picture. With a tree, a class's confidence includes those below it.
         """
-        top, scores = whole_number("top", top, 1), self._class_scores(image)
-        return [Label(i, self.names[i], float(scores[i])) for i in ranking(scores)[:top].tolist()]
+        top = whole_number("top", top, 1)
+        require_classifier(self._graph)
+
+        def labels(outputs: Outputs, size: Size) -> list[Label]:
+            scores = self._scores(outputs, size)
+            best = ranking(scores)[:top].tolist()
+            return [Label(i, self.names[i], float(scores[i])) for i in best]
+
+        return self._see(image, fit_centre, [self._graph.last_output], labels)
 
     def save(self, path: StrPath) -> None:
         """Writes a Darknet .weights file, with the arrays exactly as they were loaded."""
@@ -134,16 +181,48 @@ class Network:
         return label_tree(self._graph)
 
     def _class_scores(self, image: Picture) -> NDArray[np.float32]:
-        graph = self._graph
-        require_classifier(graph)
-        x = np.empty((1, *graph.input), np.float32)
-        fit_centre(read_picture(image, graph.input.c), x[0])
-        scores = self._compute(x, [graph.last_output])[0].ravel()
+        require_classifier(self._graph)
+        pixels = read_picture(image, self._graph.input.c)
+        return self._see_batch([pixels], fit_centre, [self._graph.last_output], self._scores)[0]
+
+    def _scores(self, outputs: Outputs, size: Size) -> NDArray[np.float32]:
+        scores = outputs[0].ravel()
         if not np.isfinite(scores).all():
-            raise Place(graph.path).error(
+            raise Place(self._graph.path).error(
                 "the network's output is not finite.", "Check that the weights are this cfg's."
             )
         return along_ancestors(scores, self._label_tree.parents) if self._label_tree else scores
+
+    def _see(
+        self, image: Any, fit: Fit, layers: list[int], read: Callable[[Outputs, Size], Result]
+    ) -> Result | list[Result]:
+        """What `read` makes of those layers' outputs, for one picture or for each of many."""
+        channels = self._graph.input.c
+        if not is_many(image):
+            with no_fork:
+                return self._see_batch([read_picture(image, channels)], fit, layers, read)[0]
+        # For a recurrent network, each picture is the next step of one stream.
+        size = 1 if self._graph.recurrent else self._batch
+        with closing(read_batches(image, channels, size)) as batches:
+            return [one for batch in batches for one in self._see_batch(batch, fit, layers, read)]
+
+    @no_fork
+    def _see_batch(
+        self,
+        pictures: list[Pixels],
+        fit: Fit,
+        layers: list[int],
+        read: Callable[[Outputs, Size], Result],
+    ) -> list[Result]:
+        threads = self._target.threads if isinstance(self._target, CpuTarget) else 1
+        x = np.empty((len(pictures), *self._graph.input), np.float32)
+        for index, picture in enumerate(pictures):
+            fit(picture, x[index], threads=threads)
+        outputs = self._compute(x, layers)
+        return [
+            read([output[index] for output in outputs], (picture.shape[1], picture.shape[0]))
+            for index, picture in enumerate(pictures)
+        ]
 
     def _one_step_at_a_time(self) -> "Network":
         """A twin for single pictures, each of which is the next step of one stream."""
@@ -169,6 +248,7 @@ class Network:
         return results
 
 
+@no_fork
 def load(
     cfg: StrPath,
     weights: StrPath | None = None,
@@ -188,9 +268,14 @@ def load(
     `batch` and `size`, a width and a height, override the cfg's. `outputs` are the layers whose
     values `forward` returns: by default the detection heads, else the last layer before [cost].
     `names` is a .names file or a list.
+
+    `cfg` may be an official model's name, such as "yolov4-tiny", which brings its weights and
+    class names. They are fetched on first use; `nd models` lists the names.
     """
     batch = whole_number("batch", batch, 1)
     target = open_target(device, threads, precision, workspace_mb)
+    cfg, weights, official_names = zoo.resolve(cfg, weights)
+    names = official_names if names is None else names
     graph = read_graph(cfg, _overrides, None if size is None else _checked_size(size))
     count = len(graph.nodes)
     layers = graph.default_outputs

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from numba_darknet import zoo
 from numba_darknet.background import work_ahead
 from numba_darknet.class_validation import evaluate_classifier
 from numba_darknet.classifier import label_count
@@ -41,7 +42,7 @@ OnPicture = Callable[[int, int], None]
 def evaluate(
     data: StrPath,
     cfg: StrPath,
-    weights: StrPath,
+    weights: StrPath | None = None,
     *,
     iou: float = 0.5,
     points: int = 0,
@@ -68,6 +69,7 @@ def evaluate(
     is a file for the detections in COCO's form, with the ids of `coco_annotations` if given.
 
     A classifier gets its top-1 and top-k accuracy instead, and `data` may be a folder.
+    An official model's name as `cfg` needs no `weights`.
     """
     _check_settings(iou, points, thresh)
     if coco_annotations and not coco_results:
@@ -75,6 +77,9 @@ def evaluate(
             "it only gives the ids for a file of results.", "Add --coco-results FILE."
         )
     computing = device_options(device, cpu, gpu, threads, precision, workspace_mb)
+    cfg, weights, _ = zoo.resolve(cfg, weights)
+    if weights is None:
+        raise Place(Path(cfg)).error("no weights are given for this cfg.", "Give them after it.")
     if (graph := _classifier_graph(cfg)) is not None:
         if (iou, points, thresh, letterbox) != (0.5, 0, 0.25, None) or plots or coco_results:
             cause = "this is a classifier, but flags for detectors are given."

@@ -1,9 +1,17 @@
+import os
 from pathlib import Path
+from urllib.request import OpenerDirector
 
 import numpy as np
 import pytest
+from support.offline import local_only
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+# No test fetches a model from its real address. A mirror replaces those, in child processes too;
+# this one is a folder that does not exist. A test that unsets it still cannot leave this machine.
+os.environ["ND_MODEL_MIRROR"] = str(Path(__file__).resolve().parent / "no-mirror")
+OpenerDirector.open = local_only(OpenerDirector.open)
 
 
 @pytest.fixture(scope="session")

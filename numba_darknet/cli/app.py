@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from numba_darknet.cli.darknet_spelling import refuse_darknet_spelling
+from numba_darknet.cli.model_names import ModelCommand
 from numba_darknet.cli.output import show_error, show_warning
 from numba_darknet.errors import DarknetError, DarknetWarning
 
@@ -21,6 +22,7 @@ _COMMANDS = {
     "demo": "demo",
     "detect": "detect",
     "classify": "classify",
+    "models": "models",
     "new": "new",
     "check": "check",
     "anchors": "anchors",
@@ -49,7 +51,7 @@ def _app_for(arguments: Sequence[str]) -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name, cls=ModelCommand)(command)
     return app
 
 

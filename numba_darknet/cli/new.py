@@ -18,11 +18,11 @@ def new(
         ),
     ],
     model: Annotated[
-        str, typer.Option("--model", metavar="NAME|CFG", help="A stock detector, or any .cfg.")
+        str, typer.Option("--model", metavar="NAME|CFG", help="See nd models; or any .cfg.")
     ] = "yolov4-tiny",
     weights: Annotated[
         Path | None,
-        typer.Option("--weights", metavar="FILE", help="The model's backbone or whole weights."),
+        typer.Option("--weights", metavar="NAME|FILE", help="Its backbone or whole weights."),
     ] = None,
     out: Annotated[
         Path | None,

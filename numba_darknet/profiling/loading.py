@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from PIL import Image
 
-from numba_darknet.training.check import without_warnings
+from numba_darknet.errors import without_warnings
 from numba_darknet.training.observer import Observer
 from numba_darknet.training.run import task_of
 from numba_darknet.training.task import Request

@@ -4,8 +4,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from numba_darknet import zoo
 from numba_darknet.demo.stock import stock_cfg
-from numba_darknet.errors import DarknetError, Place, warn
+from numba_darknet.errors import DarknetError, Place, warn, without_warnings
 from numba_darknet.formats.cfg import read_cfg
 from numba_darknet.formats.files import exists
 from numba_darknet.formats.names import read_names
@@ -17,8 +18,10 @@ from numba_darknet.project.importers import import_pictures
 from numba_darknet.project.recipe import Recipe, choose_recipe
 from numba_darknet.project.split import Split, split_pictures
 from numba_darknet.project.start import start_model
-from numba_darknet.training.check import check_model, without_warnings
+from numba_darknet.training.check import check_model
 from numba_darknet.training.inputs import training_faults
+from numba_darknet.zoo.catalogue import MODELS
+from numba_darknet.zoo.lookup import find, suggestion
 
 
 @dataclass(frozen=True)
@@ -45,11 +48,13 @@ def create_project(
     skip_unreadable: bool,
     overwrite: bool,
 ) -> Project:
+    _require_same_network(model, weights)
     cfg = _cfg_of(model)
     with without_warnings():  # what still applies to the fitted cfg is told when that is read
         graph = read_graph(cfg, size=size, lenient=True)
         _require_fittable(graph, size)
-        trained = None if weights is None else Model(graph, weights, training=True, seed=seed)
+        start = zoo.resolve_paths(cfg, weights).weights
+        trained = None if start is None else Model(graph, start, training=True, seed=seed)
     given = Path(os.path.abspath(folder))  # noqa: PTH100 (drops "..", and keeps links)
     files = ProjectFiles.place(given if given.is_dir() else given.parent, cfg.stem, out)
     files.refuse_earlier(overwrite)
@@ -76,12 +81,24 @@ def _cfg_of(model: str) -> Path:
     stock = {path.stem: path for path in stock_cfg("yolo").parent.glob("*.cfg")}
     if (exists(Path(model)) and not Path(model).is_dir()) or os.sep in model:
         return Path(model)
-    if (name := model.removesuffix(".cfg")) not in stock:
-        detectors = ", ".join(sorted(name for name in stock if name.startswith("yolo")))
+    if (name := model.removesuffix(".cfg")) in stock:
+        return stock[name]
+    if model not in MODELS:
+        detectors = ", ".join(sorted(m.name for m in MODELS.values() if m.kind == "detector"))
         raise Place(f"--model {model}").error(
-            "this is neither a file nor a stock model.", f"Give a .cfg file, or one of {detectors}."
+            "this is neither a file nor a stock model.",
+            f"Give a .cfg file, or one of {detectors}. {suggestion(model)}",
         )
-    return stock[name]
+    return Path(zoo.resolve_paths(model).cfg)
+
+
+def _require_same_network(model: str, weights: Path | None) -> None:
+    """Told before official weights are fetched in vain."""
+    entry = find(weights)
+    if entry and model in MODELS and not zoo.is_file(model) and MODELS[model].cfg != entry.cfg:
+        raise Place(f"--weights {entry.name}").error(
+            f"these weights are not for {model}.", f"Give --model {entry.network}."
+        )
 
 
 def _require_fittable(graph: Graph, size: tuple[int, int] | None) -> None:

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from numba_darknet.errors import DarknetError
+from numba_darknet.errors import DarknetError, without_warnings
 from numba_darknet.graph.graph import Graph
 from numba_darknet.graph.head import Head
 from numba_darknet.layers.yolo import Yolo
 from numba_darknet.model import read_graph
 from numba_darknet.project.anchors import Anchors, anchor_count, box_sizes, find_anchors
 from numba_darknet.project.collection import Labelled
-from numba_darknet.training.check import without_warnings
 
 _CELLS_PER_SMALL_BOX = 1.25  # of the finest grid
 _AREA_RANGE = 2  # the input's area stays within this factor of the model's

@@ -1,11 +1,10 @@
 """The check of a run's input, for `nd check` and `nd train`: no fault hides another."""
 
-import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from numba_darknet.errors import DarknetError, DarknetWarning, collecting, raise_all
+from numba_darknet.errors import DarknetError, collecting, raise_all, without_warnings
 from numba_darknet.formats import limits
 from numba_darknet.formats.cfg import read_cfg
 from numba_darknet.formats.datafile import DataFile, read_data
@@ -86,14 +85,6 @@ def check_data(
             keep_pictures=False,
         )
     return None
-
-
-@contextmanager
-def without_warnings() -> Iterator[None]:
-    """For reading a file that is read again elsewhere, where its doubts are told."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DarknetWarning)
-        yield
 
 
 def _classes_of_cfg(cfg: Path, overrides: Overrides) -> int | None:

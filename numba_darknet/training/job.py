@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from numba_darknet.device_flags import DeviceOptions
-from numba_darknet.errors import DarknetError, Place
+from numba_darknet.errors import DarknetError, Place, without_warnings
 from numba_darknet.formats.datafile import read_data
 from numba_darknet.formats.files import StrPath
 from numba_darknet.graph.graph import Graph
@@ -14,7 +14,7 @@ from numba_darknet.targets.choice import open_target
 from numba_darknet.targets.cpu.machine import free_memory
 from numba_darknet.training import placement, resuming
 from numba_darknet.training.calendar import Calendar
-from numba_darknet.training.check import checked_graph, without_warnings
+from numba_darknet.training.check import checked_graph
 from numba_darknet.training.checkpoints import Checkpoints
 from numba_darknet.training.exchange import exchanging
 from numba_darknet.training.folder import RunFolder

@@ -5,16 +5,16 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+from numba_darknet import zoo
 from numba_darknet.arguments import whole_number
 from numba_darknet.classifier import require_classifier
 from numba_darknet.device_flags import device_options
-from numba_darknet.errors import Place
+from numba_darknet.errors import Place, without_warnings
 from numba_darknet.formats.cfg import override_text
 from numba_darknet.formats.files import StrPath
 from numba_darknet.graph.graph import Graph
 from numba_darknet.model import read_graph
 from numba_darknet.training import launching
-from numba_darknet.training.check import without_warnings
 from numba_darknet.training.classifier_task import ClassifierTask
 from numba_darknet.training.detector_task import DetectorTask
 from numba_darknet.training.folder import RunFolder
@@ -76,7 +76,8 @@ def train(
     The options are the flags of `nd train`. `set` takes texts like "momentum=0.95" or a mapping;
     `overrides` is the same under `Trainer`'s name for it. Ctrl-C finishes the step, saves, and
     then raises KeyboardInterrupt. A loss that is not finite raises DarknetError.
-    `seed` is 0 unless given, or with `resume` the run's own.
+    `seed` is 0 unless given, or with `resume` the run's own. `weights` may be the name of an
+    official backbone or model, such as "yolov4-tiny.conv.29".
     """
     computing = device_options(device, cpu, gpu, threads, precision, workspace_mb)
     gpu_numbers = parse_gpus(gpus, computing["device"])
@@ -97,6 +98,10 @@ def train(
     changes = parse_assignments(overrides) | parse_assignments(set)
     changes |= {key: value for key, value in flags.items() if value is not None}
     texts = {key: override_text(value) for key, value in changes.items()}
+    if resume:  # which reads no weights
+        cfg = zoo.resolve_paths(cfg).cfg
+    else:
+        cfg, weights, _ = zoo.resolve_start(cfg, weights, texts)
 
     if len(gpu_numbers) > 1 and not launched_size():
         passed_on: dict[str, object] = {

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from numba_darknet import zoo
 from numba_darknet.arguments import input_rows, real_array, whole_number
 from numba_darknet.errors import Place
 from numba_darknet.formats.files import StrPath
@@ -48,6 +49,7 @@ class Trainer:
     ) -> None:
         self._seed = whole_number("seed", seed, 0, 2**64 - 1)
         self._target = target = open_target(device, threads, precision, workspace_mb, training=True)
+        cfg, weights, _ = zoo.resolve_start(cfg, weights, overrides)
         graph = read_graph(cfg, overrides)
         self._net = graph.net
         for section in graph.net, *(node.layer for node in graph.nodes):
