@@ -2,30 +2,57 @@
 
 import math
 import os
+import time
 from collections.abc import Sequence
-from itertools import compress
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
+from PIL import Image
 
-from numba_darknet.drawing import draw_detections
 from numba_darknet.errors import Place
 from numba_darknet.formats.files import atomic_write, exists
 from numba_darknet.formats.labels import label_path
 from numba_darknet.results import Detection
+from numba_darknet.video.sources import Source, file_of
 
 _LONGEST_STEM = 200  # bytes; file systems allow 255 for the whole name
 _LONGEST_JPEG_SIDE = 65_500
 
 
-def output_stems(pictures: Sequence[Path], out: Path) -> list[Path]:
-    """For each picture a path of its own in `out`, to which a suffix is yet to be added."""
+@dataclass(frozen=True)
+class Item:
+    """A source, and the files to save for it."""
+
+    source: Source
+    drawing: Path | None = None  # a picture, or for footage a video
+    labels: Path | None = None  # a file, or for footage a folder
+    stills: str | None = None  # each drawn frame is saved as STILLS_00000001.jpg
+
+
+def plan_items(
+    sources: Sequence[Source], out: Path, *, drawings: bool = True, labels: bool = False
+) -> list[Item]:
+    """Each source gets names of its own in `out`."""
+    items = []
+    for source, stem in zip(sources, _output_stems(sources, out), strict=True):
+        if isinstance(source, Path):
+            endings = ".png" if source.suffix.lower() == ".png" else ".jpg", ".txt"
+        else:
+            endings = ".mp4", "-labels"
+        drawing, label = (Path(f"{stem}{ending}") for ending in endings)
+        items.append(Item(source, drawing if drawings else None, label if labels else None))
+    return items
+
+
+def _output_stems(sources: Sequence[Source], out: Path) -> list[Path]:
     stems: list[Path] = []
     used: set[str] = set()
     last_number: dict[str, int] = {}
-    for picture in pictures:
-        base = stem = os.fsdecode(os.fsencode(picture.stem)[:_LONGEST_STEM])
+    for source in sources:
+        file = file_of(source)
+        # A recording cannot be made again, so the next one must not take its name.
+        name = file.stem if file else time.strftime("camera-%Y%m%d-%H%M%S")
+        base = stem = os.fsdecode(os.fsencode(name)[:_LONGEST_STEM])
         while stem.casefold() in used:  # some file systems ignore case
             last_number[base] = last_number.get(base, 1) + 1
             stem = f"{base}-{last_number[base]}"
@@ -35,21 +62,17 @@ def output_stems(pictures: Sequence[Path], out: Path) -> list[Path]:
 
 
 def refuse_overwriting_sources(
-    pictures: Sequence[Path], out: Path, *, drawings: bool, labels: bool
+    items: Sequence[Item], fix: str = "Choose another folder with --out."
 ) -> None:
-    """Raise if a file to be saved is one of the pictures, or its ground truth."""
-    if not out.is_dir():
-        return
-    sources = [*pictures, *map(label_path, pictures)] if labels else pictures
-    precious = {_identity(path): path for path in sources if exists(path)}
-    for picture, stem in zip(pictures, output_stems(pictures, out), strict=True):
-        for suffix in compress((_drawing_suffix(picture), ".txt"), (drawings, labels)):
-            path = Path(f"{stem}{suffix}")
-            if exists(path) and _identity(path) in precious:
-                raise Place(out).error(
-                    f"saving here would overwrite {precious[_identity(path)]}.",
-                    "Choose another folder with --out.",
-                )
+    """Raise if a file to be saved is one of the sources, or a picture's ground truth."""
+    saved = [path for item in items for path in (item.drawing, item.labels) if path]
+    taken = {_identity(path): path for path in saved if exists(path)}
+    for item in items if taken else ():
+        truth = label_path(item.source) if item.labels and isinstance(item.source, Path) else None
+        for path in file_of(item.source), truth:
+            if path and exists(path) and _identity(path) in taken:
+                folder = taken[_identity(path)].parent
+                raise Place(folder).error(f"saving here would overwrite {path}.", fix)
 
 
 def _identity(path: Path) -> tuple[int, int]:
@@ -58,24 +81,16 @@ def _identity(path: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def _drawing_suffix(source: Path) -> str:
-    return ".png" if source.suffix.lower() == ".png" else ".jpg"
-
-
-def save_drawing(
-    stem: Path, source: Path, pixels: NDArray[np.uint8], detections: Sequence[Detection]
-) -> None:
-    image = draw_detections(pixels, detections)
-    suffix = _drawing_suffix(source)
-    with atomic_write(f"{stem}{suffix}") as file:
-        if suffix == ".png":
+def save_drawing(path: Path, image: Image.Image) -> None:
+    with atomic_write(path, durable=False) as file:
+        if path.suffix == ".png":
             image.save(file, "PNG", compress_level=1)
         else:
             image.thumbnail((_LONGEST_JPEG_SIDE, _LONGEST_JPEG_SIDE))
             image.save(file, "JPEG", quality=90, subsampling=0)  # keeps coloured text sharp
 
 
-def save_labels(stem: Path, detections: Sequence[Detection]) -> None:
+def save_labels(path: Path, detections: Sequence[Detection]) -> None:
     """A label file that can be trained on: each box once, with its best class, and clipped."""
     best: dict[tuple[float, float, float, float], int] = {}
     for detection in detections:
@@ -87,14 +102,14 @@ def save_labels(stem: Path, detections: Sequence[Detection]) -> None:
         box = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
         if box[2] >= 1e-6 and box[3] >= 1e-6:
             lines.append(f"{class_id} {' '.join(f'{value:.6f}' for value in box)}\n")
-    with atomic_write(f"{stem}.txt") as file:
+    with atomic_write(path, durable=False) as file:
         file.write("".join(lines).encode())
 
 
 def frame_record(
-    frame_id: int, picture: Path, detections: Sequence[Detection]
+    frame_id: int, source: Source, detections: Sequence[Detection], seconds: float | None = None
 ) -> dict[str, object]:
-    """One picture's entry in the format of Darknet's `-out`."""
+    """One entry in the format of Darknet's `-out`. A video's frame also has its time."""
     objects = [
         {
             "class_id": detection.class_id,
@@ -109,7 +124,8 @@ def frame_record(
         }
         for detection in detections
     ]
-    return {"frame_id": frame_id, "filename": str(picture), "objects": objects}
+    when = {} if seconds is None else {"time": _number(seconds)}
+    return {"frame_id": frame_id, "filename": str(source), **when, "objects": objects}
 
 
 def _number(value: float) -> float | None:

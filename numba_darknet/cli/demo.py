@@ -8,7 +8,6 @@ import typer
 from rich.console import Console
 
 from numba_darknet.cli import options
-from numba_darknet.cli.detect import DetectionJob
 from numba_darknet.cli.map import show_evaluation
 from numba_darknet.cli.output import prepare_json, printable, results_console
 from numba_darknet.formats.files import make_folder
@@ -35,10 +34,13 @@ def demo(
     workspace_mb: options.WorkspaceMb = None,
 ) -> None:
     """Draw pictures of shapes, train a detector on them from scratch, and try it out."""
+    from numba_darknet.cli.detect_display import DetectionDisplay
     from numba_darknet.cli.train_display import TrainingDisplay
     from numba_darknet.demo.shapes import write_dataset
     from numba_darknet.demo.stock import stock_cfg
+    from numba_darknet.detection_job import DetectionJob
     from numba_darknet.network import load
+    from numba_darknet.predictions import plan_items
     from numba_darknet.scoring.mean_ap import Evaluation
     from numba_darknet.training.folder import RunFolder
     from numba_darknet.training.run import train
@@ -63,7 +65,9 @@ def demo(
     _announce(console, 3, "Detecting in pictures that it has not seen")
     make_folder(drawn := out / "predictions")
     net = load(cfg, result.weights, names=shapes.names, **computing)
-    DetectionJob(net, drawn, console).run(shapes.unseen[:_DRAWN_PICTURES])
+    items = plan_items(shapes.unseen[:_DRAWN_PICTURES], drawn)
+    with DetectionDisplay(console, items, drawn) as shown:
+        DetectionJob(net, shown).run(items)
 
     _announce(console, 4, f"Scoring it on all {_VALID_PICTURES} unseen pictures")
     scores = evaluate(shapes.data, cfg, result.weights, json=json, **computing)

@@ -1,12 +1,16 @@
 """Arguments and flags that several commands share."""
 
+import functools
+import inspect
 import math
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from numba_darknet.device_flags import DeviceOptions as DeviceOptions
 from numba_darknet.device_flags import device_options as device_options
 from numba_darknet.errors import Place
 
@@ -97,6 +101,35 @@ Size = Annotated[
 ]
 
 
+def _device_flags(
+    *,
+    device: Device = None,
+    cpu: Cpu = False,
+    gpu: Gpu = False,
+    threads: Threads = None,
+    precision: Precision = "fp32",
+    workspace_mb: WorkspaceMb = None,
+) -> DeviceOptions:
+    return device_options(device, cpu, gpu, threads, precision, workspace_mb)
+
+
+def computes(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the device flags, which reach it as its keyword `computing`."""
+    own, flags = inspect.signature(command), inspect.signature(_device_flags).parameters
+
+    @functools.wraps(command)
+    def with_flags(**given: Any) -> None:
+        computing = _device_flags(**{name: given.pop(name) for name in flags})
+        command(**given, computing=computing)
+
+    # Typer reads both the signature and the annotations.
+    parameters = [one for one in own.parameters.values() if one.name != "computing"]
+    parameters += flags.values()
+    vars(with_flags)["__signature__"] = own.replace(parameters=parameters)
+    with_flags.__annotations__ = {one.name: one.annotation for one in parameters}
+    return with_flags
+
+
 def parse_size(text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None
@@ -123,3 +156,14 @@ def fraction_option(*flags: str, help: str) -> Any:
         raise Place(f"{flags[0]} {text}").error("this is not a number from 0 to 1.", fix)
 
     return typer.Option(*flags, parser=parse, metavar="0..1", help=help)
+
+
+Thresh = Annotated[
+    float, fraction_option("--thresh", help="The confidence that a box must exceed.")
+]
+TimeLimit = Annotated[
+    float | None,
+    typer.Option(
+        "--time-limit", min=0, metavar="S", help="Leave a video or camera after this many seconds."
+    ),
+]

@@ -1,0 +1,154 @@
+"""How `nd detect` looks: tables or lines for pictures, and a bar for videos."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from rich.console import Console
+
+from numba_darknet.cli.output import (
+    above_bar,
+    plain_table,
+    printable,
+    progress_bar,
+    show_error,
+)
+from numba_darknet.detection_job import Finding, Watcher
+from numba_darknet.errors import DarknetError
+from numba_darknet.predictions import Item
+from numba_darknet.results import Detection
+
+_MOST_TABLES = 10  # more pictures than this get a line each
+_TIMED_FRAMES = 30
+_SECONDS_PER_LINE = 10  # of progress, where there is no terminal for a bar
+
+
+class Pace:
+    """Frames per second."""
+
+    def __init__(self) -> None:
+        self.frames = 0
+        self._times: deque[float] = deque(maxlen=_TIMED_FRAMES)
+        self._start = 0.0
+
+    def tick(self, seconds: float) -> None:
+        """A frame is done, of which `seconds` are known to have gone into it."""
+        now = time.perf_counter()
+        if not self.frames:
+            self._start = now - seconds
+            self._times.append(self._start)
+        self._times.append(now)
+        self.frames += 1
+
+    @property
+    def lately(self) -> float:
+        return (len(self._times) - 1) / (self._times[-1] - self._times[0])
+
+    @property
+    def overall(self) -> float:
+        return self.frames / (self._times[-1] - self._start)
+
+
+class DetectionDisplay(Watcher):
+    """On leaving the `with` without an error, it sums up."""
+
+    def __init__(self, console: Console, items: Sequence[Item], out: Path | None) -> None:
+        self._console, self._out = console, out
+        self._pictures = sum(isinstance(item.source, Path) for item in items)
+        self._bar = progress_bar(self._pictures > _MOST_TABLES or self._pictures < len(items))
+        self._task = self._bar.add_task("Detecting", total=self._pictures)
+        self._done: Counter[str] = Counter()
+        self._names: Counter[str] = Counter()
+        self._pace = Pace()
+        self._last_number = 0
+        self._start = self._last_line = time.perf_counter()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._bar.live.stop()
+        if kind is None and self._done:
+            self._show_summary()
+
+    def found(self, finding: Finding) -> None:
+        self._done["object"] += len(finding.detections)
+        if finding.frame is None:
+            self._done["picture"] += 1
+            done = self._done["picture"]
+            self._bar.update(
+                self._task, description="Detecting", completed=done, total=self._pictures
+            )
+            self._show_picture(finding)
+        else:
+            self._done["frame"] += 1
+            self._pace.tick(finding.seconds)
+            self._last_number = finding.frame.number
+            self._show_frame(finding, finding.frame.number, finding.frame.track.length)
+        self._bar.start()  # only now, as compiling has a progress line of its own
+
+    def footage_done(self, item: Item, seconds: float) -> None:
+        if frames := self._pace.frames:
+            dropped = self._last_number - frames
+            late = f", {dropped} more dropped to keep up" if dropped else ""
+            self._print(
+                f"{item.source}: {_count(frames, 'frame')} at {frames / seconds:.1f} FPS{late}; "
+                f"{_by_name(self._names)}"
+            )
+        self._pace, self._names = Pace(), Counter()
+
+    def failed(self, error: DarknetError) -> None:
+        show_error(error)
+
+    def _show_picture(self, finding: Finding) -> None:
+        source, found = finding.item.source, finding.detections
+        if self._pictures > _MOST_TABLES or not found:
+            self._print(f"{source}: {_by_name(Counter(one.name for one in found))}")
+        else:
+            _show_table(above_bar(self._console), str(source), found)
+
+    def _show_frame(self, finding: Finding, number: int, length: int | None) -> None:
+        names = Counter(one.name for one in finding.detections)
+        self._names += names
+        state = f"{self._pace.lately:5.1f} FPS  {_by_name(names)[:40]:40}"
+        if self._pace.frames == 1:
+            self._bar.remove_task(self._task)  # an update cannot take the total away
+            self._task = self._bar.add_task("", total=length)
+        self._bar.update(self._task, description=printable(state), completed=number)
+        if self._bar.disable and time.perf_counter() - self._last_line > _SECONDS_PER_LINE:
+            self._last_line = time.perf_counter()
+            self._bar.console.print(printable(f"Frame {number}: {state.strip()}"))
+
+    def _print(self, text: str) -> None:
+        above_bar(self._console).print(printable(text))
+
+    def _show_summary(self) -> None:
+        kinds = (
+            _count(self._done[kind], kind) for kind in ("picture", "frame") if self._done[kind]
+        )
+        saved = f" Saved in {printable(self._out)}" if self._out else ""
+        self._console.print(
+            f"{_count(self._done['object'], 'object')} in {' and '.join(kinds)}, "
+            f"{time.perf_counter() - self._start:.2f} s.{saved}"
+        )
+
+
+def _show_table(console: Console, picture: str, found: Sequence[Detection]) -> None:
+    console.print(f"{printable(picture)}: {_count(len(found), 'object')}", style="bold")
+    table = plain_table("name", "confidence", "left", "top", "right", "bottom")
+    for detection in found:
+        corners = (f"{value:z.0f}" for value in detection.xyxy)
+        table.add_row(printable(detection.name), f"{detection.confidence:.1%}", *corners)
+    console.print(table)
+    console.print()
+
+
+def _by_name(counts: Counter[str]) -> str:
+    listed = ", ".join(f"{name} ({count})" for name, count in counts.most_common())
+    return listed or "nothing detected"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Videos and cameras. All but `sources` need PyAV, and are imported on use."""

@@ -1,0 +1,133 @@
+"""The annotated copy of a video: the same times, size and colours, and its sound."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+import numpy as np
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+from PIL import Image
+
+from numba_darknet.errors import Place
+from numba_darknet.formats.growing import GrowingFile
+from numba_darknet.video.frames import Frame
+from numba_darknet.video.sound import SoundCopier
+
+
+class _Kind(NamedTuple):
+    container: str
+    codec: str
+    sound_codecs: tuple[str, ...]  # these are copied, and any other is converted to the first
+
+
+_KINDS = {
+    ".mp4": _Kind("mp4", "h264", ("aac", "mp3", "ac3", "eac3")),
+    ".m4v": _Kind("mp4", "h264", ("aac", "mp3", "ac3", "eac3")),
+    ".mov": _Kind("mov", "h264", ("aac", "mp3", "ac3", "eac3")),
+    ".mkv": _Kind("matroska", "h264", ("aac", "mp3", "ac3", "eac3", "opus", "vorbis", "flac")),
+    ".avi": _Kind("avi", "mpeg4", ("mp3",)),
+    ".webm": _Kind("webm", "libvpx-vp9", ("opus", "vorbis")),
+}
+# Quick settings, since the encoder shares the cores with the network.
+_SETTINGS = {
+    "h264": {"preset": "superfast", "crf": "21", "bf": "0"},
+    "mpeg4": {"flags": "+qscale", "global_quality": "354", "qmin": "3", "qmax": "3"},
+    "libvpx-vp9": {"deadline": "realtime", "cpu-used": "8", "crf": "30", "b": "0"},
+}
+_MOST_AVI_TICKS = 65_535  # per second, in MPEG-4
+
+
+def check_video_name(path: Path) -> None:
+    if path.suffix.lower() not in _KINDS:
+        raise Place(path).error(
+            "this kind of video cannot be written.", f"End its name with {', '.join(_KINDS)}."
+        )
+
+
+class VideoWriter:
+    """The file appears under its name on `close`, with the frames so far."""
+
+    def __init__(self, path: Path, first: Frame) -> None:
+        self._path, self._file = path, GrowingFile(path)
+        self._reformatter = VideoReformatter()
+        self._last_tick = -1
+        self._end = Fraction(0)
+        self._sound: SoundCopier | None = None
+        self._opened = ExitStack()
+        kind, track = _KINDS[path.suffix.lower()], first.track
+        self._time_base = track.time_base
+        if kind.container == "avi":  # it has a slot for every tick
+            self._time_base = (1 / track.rate).limit_denominator(_MOST_AVI_TICKS)
+        with self._writing():
+            self._container = av.open(self._file.handle, "w", kind.container)
+            self._opened.callback(self._container.close)
+            self._stream = self._add_pictures(kind.codec, first)
+            if track.sound:
+                self._sound = SoundCopier(track, self._container, kind.sound_codecs, self._opened)
+
+    def add(self, frame: Frame, drawn: Callable[[], Image.Image]) -> None:
+        """`drawn` gives the frame's picture, for which it may have to wait."""
+        if not self._file.is_open:  # an earlier frame has failed, and told why
+            return
+        with self._writing():
+            stream = self._stream
+            picture = self._reformatter.reformat(
+                av.VideoFrame.from_numpy_buffer(np.asarray(drawn()), "rgb24"),
+                stream.width,
+                stream.height,
+                stream.pix_fmt,
+                dst_colorspace=Colorspace.ITU709,
+                dst_color_range=ColorRange.MPEG,
+                threads=1,
+            )
+            self._last_tick = max(round(frame.time / self._time_base), self._last_tick + 1)
+            picture.pts, picture.time_base = self._last_tick, self._time_base
+            picture.duration = max(round(frame.duration / self._time_base), 1)
+            self._container.mux(stream.encode(picture))
+            self._end = frame.time + frame.duration
+            if self._sound:
+                self._sound.copy_until(self._end)
+
+    def close(self) -> None:
+        if self._file.is_open:
+            with self._writing():
+                self._container.mux(self._stream.encode(None))
+                if self._sound:
+                    self._sound.finish()
+                self._opened.close()
+            self._file.close()
+
+    def _add_pictures(self, codec: str, first: Frame) -> av.VideoStream:
+        track = first.track
+        rate = track.rate.limit_denominator(_MOST_AVI_TICKS)
+        stream = self._container.add_stream(codec, rate, dict(_SETTINGS[codec]))
+        assert isinstance(stream, av.VideoStream)
+        stream.height, stream.width = first.pixels.shape[:2]
+        # H.264's usual form stores colour for blocks of 2 x 2 pixels.
+        odd = codec == "h264" and (stream.width % 2 or stream.height % 2)
+        stream.pix_fmt = "yuv444p" if odd else "yuv420p"
+        context = stream.codec_context
+        stream.time_base = context.time_base = self._time_base
+        context.sample_aspect_ratio = track.pixel_aspect
+        context.colorspace, context.color_range = Colorspace.ITU709, ColorRange.MPEG
+        context.color_primaries, context.color_trc = track.primaries, track.transfer
+        context.thread_type = "AUTO"
+        return stream
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._file.writing():
+            try:
+                yield
+            except Exception as error:
+                with suppress(av.FFmpegError, OSError):
+                    self._opened.close()
+                if isinstance(error, av.FFmpegError) and not isinstance(error, OSError):
+                    raise Place(self._path).error(
+                        f"FFmpeg cannot encode this video: {error.strerror}.",
+                        "To get the results without it, add --no-draw --json FILE.",
+                    ) from None
+                raise

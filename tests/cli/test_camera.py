@@ -1,0 +1,159 @@
+"""No camera is opened: the stand-in is a loopback server that sends JPEG frames on request."""
+
+import io
+import json
+import queue
+import signal
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import av
+import pytest
+from PIL import Image
+from support.command import run_nd
+from support.dots import write_detector
+from support.footage import cell_of, cells_in, dot_frame, read_frames
+
+from numba_darknet.network import Network
+from numba_darknet.video import live
+
+
+class StandIn(HTTPServer):
+    """Sends the frames that `film` asks for, and hangs up after `switch_off`."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Sender)
+        self.address = f"http://127.0.0.1:{self.server_port}/live"
+        self.parts, self.filmed = queue.Queue(), 0
+
+    def film(self, count):
+        for number in range(self.filmed, self.filmed + count):
+            jpeg = io.BytesIO()
+            Image.fromarray(dot_frame(*cell_of(number))).save(jpeg, "JPEG", subsampling=0)
+            head = f"--x\r\nContent-Type: image/jpeg\r\nContent-Length: {jpeg.tell()}\r\n\r\n"
+            self.parts.put(head.encode() + jpeg.getvalue() + b"\r\n")
+        self.filmed += count
+
+    def switch_off(self):
+        self.parts.put(None)
+
+
+class Sender(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=x")
+        self.end_headers()
+        with suppress(ConnectionError):
+            for part in iter(self.server.parts.get, None):
+                self.wfile.write(part)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def camera(monkeypatch):
+    """Whichever camera is asked for, FFmpeg reads the stand-in."""
+    with StandIn() as server:
+        server.asked = []
+
+        def device(number):
+            server.asked.append(number)
+            return server.address, "mpjpeg", {"probesize": "32", "analyzeduration": "1"}
+
+        monkeypatch.setattr(live, "_device", device)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.switch_off()
+        server.shutdown()
+
+
+@pytest.fixture
+def detect(tmp_path, monkeypatch, capsys, camera):
+    monkeypatch.chdir(tmp_path)
+    write_detector(tmp_path)
+    return lambda *rest: run_nd(capsys, "detect", "dots.cfg", "dots.weights", "--cpu", *rest)
+
+
+def during_first_detection(monkeypatch, action):
+    real, actions = Network.detect, [action]
+
+    def detect(*arguments):
+        while actions:
+            actions.pop()()
+        return real(*arguments)
+
+    monkeypatch.setattr(Network, "detect", detect)
+
+
+def test_frames_that_come_while_the_network_works_are_dropped(detect, camera, monkeypatch):
+    def let_ten_frames_pass():
+        camera.film(10)
+        camera.switch_off()
+        for thread in threading.enumerate():
+            if "_receive" in thread.name:
+                thread.join()
+
+    camera.film(1)
+    during_first_detection(monkeypatch, let_ten_frames_pass)
+    status, out, err = detect("camera", "--json", "-")
+    records = json.loads(out)
+    assert status == 1  # it was unplugged
+    assert [(r["frame_id"], r["filename"]) for r in records] == [(1, "camera:0"), (11, "camera:0")]
+    assert cells_in(records) == [[cell_of(0)], [cell_of(10)]]
+    assert "9 more dropped" in err
+    (recording,) = Path("predictions").glob("camera-*.mp4")
+    assert read_frames(recording)[0] == pytest.approx([r["time"] for r in records], abs=0.002)
+
+
+@pytest.mark.parametrize("source", ["2", "/dev/video2"])
+def test_ctrl_c_ends_a_recording_and_keeps_it(detect, camera, monkeypatch, source):
+    camera.film(1)
+    during_first_detection(monkeypatch, lambda: signal.raise_signal(signal.SIGINT))
+    status, out, _ = detect(source, "--json", "-")
+    assert (status, camera.asked, len(json.loads(out))) == (130, [2], 1)
+    assert len(read_frames(*Path("predictions").iterdir())[0]) == 1
+
+
+def test_a_time_limit_ends_it(detect, camera):
+    camera.film(1)
+    assert detect("camera", "--time-limit", "0.00001").status == 0
+
+
+def test_a_camera_that_falls_silent_is_reported(detect, camera, monkeypatch):
+    camera.film(1)
+    monkeypatch.setattr(live, "_PATIENCE", 0.3)
+    status, out, err = detect("camera", "--json", "-")
+    assert (status, len(json.loads(out))) == (1, 1)
+    assert "camera:0: no more frames come" in err
+
+
+def test_a_streams_password_is_not_shown(detect, camera):
+    camera.film(16)
+    camera.switch_off()
+    status, out, err = detect(
+        camera.address.replace("//", "//me:secret@") + "?secret", "--json", "-"
+    )
+    last = json.loads(out)[-1]
+    assert (last["filename"], last["frame_id"]) == (camera.address, 16)
+    assert (status, f"{camera.address}: no more frames come" in err) == (1, True)
+    assert "secret" not in out + err
+
+
+def test_a_camera_that_cannot_be_opened_is_reported(detect, monkeypatch):
+    def busy(*_, **__):
+        raise av.error.PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(av, "open", busy)
+    status, _, err = detect("camera:1")
+    assert status == 1
+    assert "camera:1: cannot be opened: Permission denied" in err
+
+
+def test_a_camera_must_be_the_only_source(detect):
+    status, _, err = detect("a.jpg", "camera")
+    assert status == 2
+    assert "cannot be mixed" in err
