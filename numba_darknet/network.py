@@ -282,7 +282,7 @@ def load(
     if outputs is not None:
         layers = [whole_number("outputs", index, -count, count - 1) % count for index in outputs]
     model = Model(graph, weights, training=False)
-    return Network(model, target, batch, layers, _class_names(graph, names))
+    return Network(model, target, batch, layers, class_names(graph, names))
 
 
 def _checked_size(size: tuple[int, int]) -> tuple[int, int]:
@@ -291,7 +291,7 @@ def _checked_size(size: tuple[int, int]) -> tuple[int, int]:
     return whole_number("size", size[0], 1), whole_number("size", size[1], 1)
 
 
-def _class_names(graph: Graph, names: StrPath | Sequence[str] | None) -> list[str]:
+def class_names(graph: Graph, names: StrPath | Sequence[str] | None) -> list[str]:
     classes = graph.classes or label_count(graph)
     if names is None:
         return number_names(classes)
