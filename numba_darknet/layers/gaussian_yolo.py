@@ -32,9 +32,10 @@ class GaussianYolo(Masked):
 
     def decode(self, output: NDArray[np.float32], thresh: float, network: Shape) -> Candidates:
         found = self.survivors(output, thresh, least_objectness=thresh)
-        (x, y, *size), uncertainties = found.raw_boxes[::2], found.raw_boxes[1::2]
+        numbers, uncertainties = found.raw_boxes[:, ::2], found.raw_boxes[:, 1::2]
         with np.errstate(over="ignore"):
-            boxes = self.boxes(found, (x, y, *np.exp(size)), output, network)
-        scores = found.scores * (1 - uncertainties.mean(axis=0))
+            numbers[:, W:] = np.exp(numbers[:, W:])
+            boxes = self.boxes(found.places, numbers, output.shape[1:], (network.w, network.h))
+        scores = found.scores * (1 - uncertainties.mean(axis=1))
         kept = scores > thresh
         return Candidates(boxes[kept], scores[kept], found.class_ids[kept])

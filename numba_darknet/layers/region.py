@@ -15,7 +15,7 @@ from numba_darknet.graph.options import Range
 from numba_darknet.kernels.passes import Elementwise
 from numba_darknet.kernels.tensor import Extent
 from numba_darknet.layers.parts import region_loss
-from numba_darknet.layers.parts.anchored import CLASSES, OBJECTNESS, Anchored, Survivors
+from numba_darknet.layers.parts.anchored import CLASSES, OBJECTNESS, Anchored, Survivors, W
 from numba_darknet.layers.parts.comparing import emit_square_cost
 from numba_darknet.layers.parts.softening import emit_softmax
 
@@ -88,24 +88,19 @@ class Region(Anchored):
         least = thresh if self.softmax or self.tree else 0.0
         least = max(least, 0.5) if self.classfix == -1 else least
         found = self._deepest(output, least) if self.tree else self.survivors(output, thresh, least)
+        raw, (rows, columns) = found.raw_boxes, output.shape[1:]
         with np.errstate(over="ignore"):
-            (x, y), (w, h) = 1 / (1 + np.exp(-found.raw_boxes[:2])), np.exp(found.raw_boxes[2:])
-        anchor_w, anchor_h = self.anchor_sizes()[found.anchor].T
-        boxes = np.stack([found.column + x, found.row + y, w * anchor_w, h * anchor_h], axis=1)
-        rows, columns = output.shape[1:]
-        boxes /= (columns, rows, columns, rows)
-        return Candidates(boxes.astype(np.float32), found.scores, found.class_ids)
+            raw[:, :W], raw[:, W:] = 1 / (1 + np.exp(-raw[:, :W])), np.exp(raw[:, W:])
+            boxes = self.boxes(found.places, raw, (rows, columns), (columns, rows))
+        return Candidates(boxes, found.scores, found.class_ids)
 
     def _deepest(self, output: NDArray[np.float32], least_objectness: float) -> Survivors:
         """Each object's last class that is more likely than not, with that probability alone."""
-        predictions = output.reshape(-1, self.entries, *output.shape[1:])
-        anchor, row, column = np.nonzero(predictions[:, OBJECTNESS] > least_objectness)
-        likely = predictions[anchor, :, row, column]
+        places, likely = self.likely(output, least_objectness)
         paths, parents = likely[:, CLASSES:], self.hierarchy.parents
         for first, count in self.hierarchy.groups:
             if parents[first] != ROOT:
                 paths[:, first : first + count] *= paths[:, parents[first], None]
         (kept,) = np.nonzero((paths > 0.5).any(axis=1))
         class_ids = self.classes - 1 - (paths[kept, ::-1] > 0.5).argmax(axis=1)
-        places = anchor[kept], row[kept], column[kept]
-        return Survivors(*places, class_ids, paths[kept, class_ids], likely[kept, :OBJECTNESS].T)
+        return Survivors(places[kept], class_ids, paths[kept, class_ids], likely[kept, :OBJECTNESS])

@@ -41,8 +41,9 @@ class Yolo(Masked):
 
     def decode(self, output: NDArray[np.float32], thresh: float, network: Shape) -> Candidates:
         found = self.survivors(output, thresh, least_objectness=thresh)
-        x, y, *size = found.raw_boxes
-        with np.errstate(over="ignore"):
-            w, h = 4 * np.square(size) if self.new_coords else np.exp(size)
-        boxes = self.boxes(found, (x, y, w, h), output, network)
+        sizes = found.raw_boxes[:, W:]
+        with np.errstate(over="ignore"):  # a barely trained network's boxes may be infinite
+            sizes[...] = 4 * np.square(sizes) if self.new_coords else np.exp(sizes)
+            picture = network.w, network.h
+            boxes = self.boxes(found.places, found.raw_boxes, output.shape[1:], picture)
         return Candidates(boxes, found.scores, found.class_ids)

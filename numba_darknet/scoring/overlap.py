@@ -35,12 +35,3 @@ def _shared_area(a: Floats, b: Floats) -> Floats:
     height = np.maximum(np.minimum(a[3], b[3]) - np.maximum(a[1], b[1]), 0)
     area: Floats = width * height
     return area
-
-
-def centre_distance(a: Floats, b: Floats) -> Floats:
-    """The squared distance of the centres over the squared diagonal of the box around both."""
-    with np.errstate(all="ignore"):
-        offset = (a[:2] + a[2:4] - b[:2] - b[2:4]) / 2
-        span = np.maximum(a[2:4], b[2:4]) - np.minimum(a[:2], b[:2])
-        ratio: Floats = (offset**2).sum(axis=0) / (span**2).sum(axis=0)
-    return ratio

@@ -19,7 +19,7 @@ class _Gate(ContextDecorator):
 
     def __init__(self) -> None:
         self._depths: Counter[int] = Counter()
-        self._start_afresh()
+        self._changed, self._forks = threading.Condition(), 0
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(
                 before=self._shut, after_in_parent=self._open, after_in_child=self._start_afresh

@@ -1,6 +1,7 @@
 """Heads that predict, in each cell and for each anchor: a box, an objectness and the classes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
@@ -25,12 +26,10 @@ X, Y, W, H, OBJECTNESS, CLASSES = range(6)
 class Survivors(NamedTuple):
     """One entry for each prediction and class above a threshold."""
 
-    anchor: NDArray[np.intp]
-    row: NDArray[np.intp]
-    column: NDArray[np.intp]
+    places: NDArray[np.intp]  # counts by anchor, then row, then column
     class_ids: NDArray[np.intp]
     scores: NDArray[np.float32]
-    raw_boxes: NDArray[np.float32]  # a row for each of a box's numbers
+    raw_boxes: NDArray[np.float32]  # a column for each of a box's numbers; the caller's to change
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +49,11 @@ class Anchored(Head):
     @property
     def anchor_count(self) -> int:
         return self.num
+
+    @property
+    def owned(self) -> tuple[int, ...]:
+        """The anchors that this head predicts."""
+        return tuple(range(self.num))
 
     def anchor_sizes(self) -> NDArray[np.float32]:
         """Width and height of each of the model's anchors, or of those that are given."""
@@ -104,14 +108,49 @@ class Anchored(Head):
     def survivors(
         self, output: NDArray[np.float32], thresh: float, least_objectness: float
     ) -> Survivors:
-        predictions = output.reshape(-1, self.entries, *output.shape[1:])
         objectness = OBJECTNESS + self.UNCERTAINTIES
-        anchor, row, column = np.nonzero(predictions[:, objectness] > least_objectness)
-        likely = predictions[anchor, :, row, column]
-        scores = likely[:, objectness + 1 :] * likely[:, objectness, None]
-        kept, class_ids = np.nonzero(scores > thresh)
-        places = anchor[kept], row[kept], column[kept]
-        return Survivors(*places, class_ids, scores[kept, class_ids], likely[kept, :objectness].T)
+        places, likely = self.likely(output, least_objectness)
+        scores = (likely[:, objectness + 1 :] * likely[:, objectness, None]).ravel()
+        (pairs,) = (scores > thresh).nonzero()
+        kept, class_ids = np.divmod(pairs, self.classes)
+        return Survivors(places[kept], class_ids, scores[pairs], likely[kept, :objectness])
+
+    def likely(
+        self, output: NDArray[np.float32], least_objectness: float
+    ) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+        """The places where the objectness is higher, and for each a row of all its entries."""
+        predictions = output.reshape(len(self.owned), self.entries, -1)
+        objectness = predictions[:, OBJECTNESS + self.UNCERTAINTIES]
+        (places,) = (objectness > least_objectness).ravel().nonzero()
+        anchor, cell = np.divmod(places, predictions.shape[2])
+        return places, predictions[anchor, :, cell]
+
+    def boxes(
+        self,
+        places: NDArray[np.intp],
+        numbers: NDArray[np.float32],
+        grid: tuple[int, ...],
+        picture: tuple[int, int],
+    ) -> NDArray[np.float32]:
+        """`numbers` are rows of x and y within the cell, and width and height over the anchor's.
+
+        `grid` is rows and columns, and `picture` width and height in the unit of the anchors.
+        """
+        if (grid, picture) not in self._frames:
+            (rows, columns), sizes = grid, self.anchor_sizes()[list(self.owned)]
+            frames = np.zeros((len(sizes), rows, columns, 2, 4))
+            frames[..., 0, :W], frames[..., 0, W:] = (1 / columns, 1 / rows), sizes[:, None, None]
+            frames[..., 0, W:] /= picture
+            frames[..., 1, X] = np.arange(columns) / columns
+            frames[..., 1, Y] = np.arange(rows)[:, None] / rows
+            self._frames[grid, picture] = frames.reshape(-1, 2, 4)
+        frames = self._frames[grid, picture].take(places, axis=0)
+        return (numbers * frames[:, 0] + frames[:, 1]).astype(np.float32)
+
+    @cached_property
+    def _frames(self) -> dict[object, NDArray[np.float64]]:
+        """For each place, the factors and the offsets that make its numbers a box."""
+        return {}
 
 
 class Squashing(Record):

@@ -1,21 +1,18 @@
 """What [yolo] and [Gaussian_yolo] share: a mask of the model's anchors, and the three passes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
-from numpy.typing import NDArray
 
 from numba_darknet.errors import DarknetError
 from numba_darknet.graph.emitter import Emitter
-from numba_darknet.graph.layer import Shape
 from numba_darknet.graph.options import Choice, Fraction, NonNegative, Range
 from numba_darknet.kernels.maths import LARGEST
 from numba_darknet.kernels.passes import Elementwise, Sums
 from numba_darknet.kernels.tensor import Extent
 from numba_darknet.layers.parts import yolo_loss
-from numba_darknet.layers.parts.anchored import Anchored, Survivors
+from numba_darknet.layers.parts.anchored import Anchored
 from numba_darknet.layers.parts.boxes import KINDS
 
 GREEDY_POWER = 0.6
@@ -68,7 +65,7 @@ class Masked(Anchored):
 
     @property
     def owned(self) -> tuple[int, ...]:
-        return self.mask or tuple(range(self.num))
+        return self.mask or super().owned
 
     def check_trainable(self) -> None:
         super().check_trainable()
@@ -121,18 +118,3 @@ class Masked(Anchored):
         e.run(Elementwise(yolo_loss.assign_truths, loss, pictures, True, effort=10_000))
         passes = yolo_loss.add_cell_cost, yolo_loss.finish_yolo_cost
         e.run(Sums(*passes, loss, y.with_channels(1), count=2, scalar=True, effort=2 * y.c))
-
-    def boxes(
-        self,
-        found: Survivors,
-        numbers: Sequence[NDArray[np.float32]],
-        output: NDArray[np.float32],
-        network: Shape,
-    ) -> NDArray[np.float32]:
-        """`numbers` are x and y within the cell, and the width and height over the anchor's."""
-        (x, y, w, h), (rows, columns) = numbers, output.shape[1:]
-        anchor_w, anchor_h = self.anchor_sizes()[np.array(self.owned)[found.anchor]].T
-        centre = (found.column + x) / columns, (found.row + y) / rows
-        with np.errstate(over="ignore"):  # a barely trained network's boxes may be infinite
-            size = w * anchor_w / network.w, h * anchor_h / network.h
-            return np.stack([*centre, *size], axis=1).astype(np.float32)

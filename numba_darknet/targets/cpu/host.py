@@ -1,4 +1,4 @@
-"""Runs one kernel on NumPy arrays, in the calling thread and without the GIL.
+"""Runs one kernel on NumPy arrays, without the GIL.
 
 This is for the work around a network, such as resizing pictures. The kernel is a `@device` function
 of one record, whose pointers wrap contiguous arrays: `Floats(array)`, `Bytes(array)`.
@@ -6,13 +6,18 @@ of one record, whose pointers wrap contiguous arrays: `Floats(array)`, `Bytes(ar
 
 import ctypes
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from numba_darknet.kernels.language import Floats, Width, device
+import numpy as np
+from numpy.typing import NDArray
+
+from numba_darknet.kernels.language import Buffer, Floats, Width, device
 from numba_darknet.kernels.records import Record, layout_of, pack
+from numba_darknet.targets.base import Launch, Program
 from numba_darknet.targets.cache import Variant
 from numba_darknet.targets.cpu.loader import NativeKernel, loader
 from numba_darknet.targets.cpu.machine import this_machine
+from numba_darknet.targets.cpu.target import CpuTarget
 
 Arguments = TypeVar("Arguments", bound=Record)
 
@@ -33,7 +38,28 @@ def vector_width() -> Width:
 
 
 def run(body: Callable[[Arguments], None], arguments: Arguments) -> None:
-    job = HostJob(body, arguments)
-    (address,) = loader().addresses([Variant(_run_body, layout_of(job))])
-    words = pack(job, lambda array: array.ctypes.data)
-    NativeKernel(address)((ctypes.c_int64 * len(words))(*words), 0, None)
+    """Calls `body` once, in the calling thread."""
+    _call(_run_body, HostJob(body, arguments), 1, None)
+
+
+def run_items(launch: Launch) -> None:
+    """Runs all of a launch's items in the calling thread."""
+    scratch = np.empty(launch.scratch, np.float32)
+    _call(launch.entry, launch.job, launch.items, scratch.ctypes.data)
+
+
+def program(launch: Launch, threads: int) -> Program:
+    """For a launch that is repeated: `run_on` puts arrays in the places of its `Buffer`s."""
+    return CpuTarget(threads).program([launch], _address)
+
+
+def _call(entry: Callable[..., None], job: Record, items: int, scratch: int | None) -> None:
+    (address,) = loader().addresses([Variant(entry, layout_of(job))])
+    words = pack(job, _address)
+    kernel, record = NativeKernel(address), (ctypes.c_int64 * len(words))(*words)
+    for item in range(items):
+        kernel(record, item, scratch)
+
+
+def _address(memory: Buffer | NDArray[Any]) -> int:
+    return 0 if isinstance(memory, Buffer) else memory.ctypes.data

@@ -1,0 +1,44 @@
+"""From the outputs of a network's heads to the objects in a picture."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numba_darknet.data.resize import Size, undo_letterbox
+from numba_darknet.graph.graph import Graph
+from numba_darknet.results import Detection
+from numba_darknet.scoring.nms import suppress
+
+
+class Reading(NamedTuple):
+    """How to read a detector's outputs."""
+
+    graph: Graph
+    names: Sequence[str]
+    thresh: float
+    nms: float
+    letterbox: bool
+
+    def detections(self, outputs: Sequence[NDArray[np.float32]], size: Size) -> list[Detection]:
+        """Best first. `outputs` has each head's values for one picture of that `size`."""
+        heads, shape = self.graph.heads, self.graph.input
+        found = [head.decode(y, self.thresh, shape) for head, y in zip(heads, outputs, strict=True)]
+        boxes, scores, class_ids = (np.concatenate(parts) for parts in zip(*found, strict=True))
+        if not np.isfinite(boxes).all():
+            finite = np.isfinite(boxes).all(axis=1)
+            boxes, scores, class_ids = boxes[finite], scores[finite], class_ids[finite]
+        if self.letterbox:
+            boxes = undo_letterbox(boxes, size, (shape.w, shape.h))
+        kept = suppress(boxes, scores, class_ids, self.nms, heads[-1].distance_power())
+        columns = (part[kept].tolist() for part in (class_ids, scores, boxes))
+        return [
+            Detection(class_id, self.names[class_id], score, tuple(box), _corners(box, size))
+            for class_id, score, box in zip(*columns, strict=True)
+        ]
+
+
+def _corners(box: Sequence[float], size: Size) -> tuple[float, float, float, float]:
+    (x, y, w, h), (width, height) = box, size
+    return (x - w / 2) * width, (y - h / 2) * height, (x + w / 2) * width, (y + h / 2) * height
