@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from numba_darknet.errors import DarknetError, DarknetWarning
 
 if TYPE_CHECKING:
-    from numba_darknet.network import load
+    from numba_darknet.drawing import draw
+    from numba_darknet.network import Network, load
     from numba_darknet.results import Detection, Label
     from numba_darknet.training.run import train
     from numba_darknet.training.trainer import Trainer
@@ -21,7 +22,9 @@ __all__ = [
     "DarknetWarning",
     "Detection",
     "Label",
+    "Network",
     "Trainer",
+    "draw",
     "evaluate",
     "load",
     "train",
@@ -30,7 +33,9 @@ __all__ = [
 _HOMES = {
     "Detection": "results",
     "Label": "results",
+    "Network": "network",
     "Trainer": "training.trainer",
+    "draw": "drawing",
     "evaluate": "validation",
     "load": "network",
     "train": "training.run",
@@ -40,7 +45,10 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    from numba_darknet.targets.forking import no_fork
+
+    with no_fork:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

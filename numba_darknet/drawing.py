@@ -3,14 +3,20 @@
 import colorsys
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import NamedTuple, overload
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from numba_darknet.errors import Place
+from numba_darknet.formats.files import StrPath
 from numba_darknet.formats.names import is_hidden
 from numba_darknet.formats.pictures import Picture, read_picture
 from numba_darknet.results import Detection
+from numba_darknet.targets.forking import no_fork
 
 Rectangle = tuple[int, int, int, int]  # left, top, right, bottom; the last two are outside it
 Colour = tuple[int, int, int]
@@ -28,40 +34,106 @@ _SYSTEM_FONTS = (
 )
 
 
+@overload
+def draw(
+    image: NDArray[np.uint8], detections: Iterable[Detection], *, confidences: bool = ...
+) -> NDArray[np.uint8]: ...
+@overload
+def draw(
+    image: StrPath | Image.Image, detections: Iterable[Detection], *, confidences: bool = ...
+) -> Image.Image: ...
+def draw(
+    image: Picture, detections: Iterable[Detection], *, confidences: bool = True
+) -> Image.Image | NDArray[np.uint8]:
+    """An RGB copy of the picture, with a box and a label for each detection.
+
+    An array gives an array, and a path or a PIL image gives a PIL image.
+    """
+    found = list(detections) if isinstance(detections, Iterable) else [None]
+    if not all(isinstance(one, Detection) for one in found):
+        raise Place("detections").error(
+            "it is not a list of Detections.", "Give what detect() returned for this one picture."
+        )
+    pixels = _drawn(image, [one for one in found if one], confidences)
+    return pixels if isinstance(image, np.ndarray) else Image.fromarray(pixels)
+
+
 def draw_detections(
     picture: Picture, detections: Sequence[Detection], *, confidences: bool = True
 ) -> Image.Image:
-    """A new RGB picture with a box and a label for each detection."""
-    image = Image.fromarray(read_picture(picture))
-    canvas = ImageDraw.Draw(image)
-    scale = math.sqrt(image.width * image.height)
+    """As `draw`, but always a PIL image."""
+    return Image.fromarray(_drawn(picture, detections, confidences))
+
+
+@no_fork
+def _drawn(
+    picture: Picture, detections: Sequence[Detection], confidences: bool
+) -> NDArray[np.uint8]:
+    pixels = read_picture(picture).copy()
+    height, width, _ = pixels.shape
+    scale = math.sqrt(width * height)
     line, text_size = max(1, round(scale / 280)), max(_SMALLEST_TEXT, round(scale / 42))
     best_first = sorted(detections, key=lambda detection: -detection.confidence)
     shown = [
         (detection, box)
         for detection in best_first
-        if not is_hidden(detection.name) and (box := _visible_part(detection, image.size))
+        if not is_hidden(detection.name) and (box := _visible_part(detection, (width, height)))
     ]
-    labels = []
+    labels: list[_Label] = []
     taken: list[Rectangle] = []
-    pad = max(2, text_size // 5)
     for detection, box in shown:
-        name, font = legible_name(detection.name, text_size)
-        name = name or str(detection.class_id)
-        confidence = f": {detection.confidence:.0%}" if confidences else ""
-        text = _shortened(name, confidence, font, image.width - 2 * pad)
-        size = math.ceil(font.getlength(text)) + 2 * pad, text_size + pad
-        tag = _place_label(box, size, image.size, taken if len(taken) < _MOST_ARRANGED else [])
-        taken.append(tag)
-        labels.append((tag, text, font, class_colour(detection.class_id)))
+        ink = _label_ink(detection, confidences, text_size, width)
+        avoided = taken if len(taken) < _MOST_ARRANGED else []
+        taken.append(_place_label(box, (ink.shape[1], len(ink)), (width, height), avoided))
+        labels.append(_Label(taken[-1], ink, detection.class_id))
     # Labels go over boxes, and the more confident over the less.
-    for detection, box in reversed(shown):
-        canvas.rectangle(_inclusive(box), outline=class_colour(detection.class_id), width=line)
-    for tag, text, font, colour in reversed(labels):
-        canvas.rectangle(_inclusive(tag), fill=colour)
-        middle = tag[0] + pad, (tag[1] + tag[3]) / 2
-        canvas.text(middle, text, fill=_ink_for(colour), font=font, anchor="lm")
-    return image
+    for detection, (left, top, right, bottom) in reversed(shown):
+        area, colour = pixels[top:bottom, left:right], _shades(detection.class_id)[0]
+        area[:line] = area[-line:] = area[:, :line] = area[:, -line:] = colour
+    for (left, top, right, bottom), ink, class_id in reversed(labels):
+        area = pixels[top:bottom, left:right]
+        area[...] = _shades(class_id).take(ink[: len(area), : area.shape[1]], axis=0)
+    return pixels
+
+
+class _Label(NamedTuple):
+    place: Rectangle
+    ink: NDArray[np.uint8]
+    class_id: int
+
+
+def _label_ink(detection: Detection, confidences: bool, size: int, room: int) -> NDArray[np.uint8]:
+    """How much ink each pixel of the label has. A name too long for the `room` is shortened."""
+    name, font = legible_name(detection.name, size)
+    text = name = name or str(detection.class_id)
+    pad = max(2, size // 5)
+    margin = np.zeros((size + pad, pad), np.uint8)
+    confidence = _ink(f": {detection.confidence:.0%}" if confidences else "", font, len(margin))
+    room -= 2 * pad + confidence.shape[1]
+    while len(name) > 3 and _length(text, font) > room:
+        name = name[: len(name) * 9 // 10]
+        text = f"{name}..."
+    return np.hstack([margin, _ink(text, font, len(margin)), confidence, margin])
+
+
+@lru_cache(maxsize=512)
+def _ink(text: str, font: Font, height: int) -> NDArray[np.uint8]:
+    """Setting text takes longer than all other drawing, and the same words come back."""
+    mask = Image.new("L", (_length(text, font), height))
+    ImageDraw.Draw(mask).text((0, height / 2), text, fill=255, font=font, anchor="lm")
+    return np.asarray(mask).reshape(height, mask.width)
+
+
+@lru_cache(maxsize=1024)
+def _length(text: str, font: Font) -> int:
+    return math.ceil(font.getlength(text))
+
+
+@lru_cache(maxsize=1024)
+def _shades(class_id: int) -> NDArray[np.uint8]:
+    """The 256 steps from a class's colour to that of the text on it."""
+    colour = class_colour(class_id)
+    return np.linspace(colour, _text_colour(colour), 256).round().astype(np.uint8)
 
 
 def class_colour(class_id: int) -> Colour:
@@ -70,10 +142,10 @@ def class_colour(class_id: int) -> Colour:
     return round(255 * red), round(255 * green), round(255 * blue)
 
 
-def _ink_for(colour: Colour) -> str:
+def _text_colour(colour: Colour) -> Colour:
     """Black or white, whichever has more contrast by WCAG's formula."""
     red, green, blue = ((value / 255) ** 2.2 for value in colour)
-    return "black" if 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.18 else "white"
+    return (0, 0, 0) if 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.18 else (255, 255, 255)
 
 
 def _visible_part(detection: Detection, size: tuple[int, int]) -> Rectangle | None:
@@ -83,11 +155,6 @@ def _visible_part(detection: Detection, size: tuple[int, int]) -> Rectangle | No
     left, top = math.floor(max(left, 0)), math.floor(max(top, 0))
     right, bottom = math.ceil(min(right, width)), math.ceil(min(bottom, height))
     return left, top, max(right, left + 1), max(bottom, top + 1)
-
-
-def _inclusive(rectangle: Rectangle) -> Rectangle:
-    left, top, right, bottom = rectangle
-    return left, top, right - 1, bottom - 1
 
 
 def _place_label(
@@ -113,14 +180,6 @@ def _place_label(
 def _shared_area(a: Rectangle, b: Rectangle) -> int:
     width, height = min(a[2], b[2]) - max(a[0], b[0]), min(a[3], b[3]) - max(a[1], b[1])
     return width * height if width > 0 and height > 0 else 0
-
-
-def _shortened(name: str, confidence: str, font: Font, room: int) -> str:
-    text = name + confidence
-    while len(name) > 3 and font.getlength(text) > room:
-        name = name[: len(name) * 9 // 10]
-        text = f"{name}...{confidence}"
-    return text
 
 
 @lru_cache(maxsize=1024)

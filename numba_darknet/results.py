@@ -15,6 +15,11 @@ class Detection:
     xyxy: tuple[float, float, float, float]
     """Left, top, right and bottom, in pixels."""
 
+    def __repr__(self) -> str:
+        box = ", ".join(f"{value:z.3f}" for value in self.box)
+        xyxy = ", ".join(f"{value:z.1f}" for value in self.xyxy)
+        return f"Detection({_named(self)}, box=({box}), xyxy=({xyxy}))"
+
 
 @dataclass(frozen=True)
 class Label:
@@ -23,3 +28,10 @@ class Label:
     class_id: int
     name: str
     confidence: float
+
+    def __repr__(self) -> str:
+        return f"Label({_named(self)})"
+
+
+def _named(result: Detection | Label) -> str:
+    return f"class_id={result.class_id}, name={result.name!r}, confidence={result.confidence:.3g}"
