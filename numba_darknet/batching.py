@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import islice
 from typing import Any, TypeGuard
 
@@ -35,9 +35,9 @@ def read_batches(
             return read_picture(numbered[1], channels)
 
     depth = min(max(size, usable_cores() // 2, _LEAST_AHEAD), _MOST_AHEAD)
-    reads = work_ahead(read, _settled(pictures, channels), depth)
-    while batch := [picture.result() for picture in islice(reads, size)]:
-        yield batch
+    with closing(work_ahead(read, _settled(pictures, channels), depth)) as reads:
+        while batch := [picture.result() for picture in islice(reads, size)]:
+            yield batch
 
 
 def _settled(pictures: Iterable[Any], channels: int) -> Iterator[tuple[int, Picture]]:

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from PIL import Image
 
+import numba_darknet as nd
 from numba_darknet.drawing import class_colour, draw_detections
 from numba_darknet.results import Detection
 
@@ -52,3 +54,23 @@ def test_any_name_is_drawn_on_any_picture(name, shape):
     pixels = drawn(found((0, 0, 50, 50), name), picture=np.full((*shape, 3), 128, np.uint8))
     assert pixels.shape[:2] == shape
     assert (pixels != 128).any()
+
+
+def test_draw_returns_the_kind_of_picture_that_it_was_given(tmp_path):
+    cat, image = found((100, 100, 200, 250)), Image.fromarray(GREY)
+    image.save(tmp_path / "grey.png")
+    pixels = nd.draw(GREY, [cat])
+    assert isinstance(pixels, np.ndarray)
+    assert tuple(pixels[180, 100]) == class_colour(0)
+    for picture in image, image.convert("L"), tmp_path / "grey.png":
+        result = nd.draw(picture, iter([cat]))
+        assert isinstance(result, Image.Image)
+        assert_array_equal(result, pixels)
+    assert_array_equal(image, GREY)
+    assert 0 < ink(nd.draw(GREY, [cat], confidences=False)) < ink(pixels)
+
+
+@pytest.mark.parametrize("wrong", [[[found((0, 0, 9, 9))]], found((0, 0, 9, 9)), None])
+def test_draw_explains_what_is_no_list_of_detections(wrong):
+    with pytest.raises(nd.DarknetError, match="this one picture"):
+        nd.draw(GREY, wrong)

@@ -1,5 +1,6 @@
-import multiprocessing
-import sys
+import gc
+import pickle
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -89,17 +90,59 @@ def test_threads_may_share_a_network(arrays):
         np.testing.assert_array_equal(result, net.forward(row)[0])
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_network_works_after_a_fork(arrays):
-    net, x = nd.load(*FILES, threads=2, device="cpu"), arrays["input"]
-    (expected,) = net.forward(x)
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: sys.exit(not np.array_equal(net.forward(x)[0], expected)), daemon=True
+def test_threads_may_detect_in_pictures_of_one_size(rng):
+    net, pictures = nd.load(*DETECTOR, threads=2), rng.integers(0, 256, (200, 90, 120, 3), np.uint8)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(net.detect, pictures)) == [net.detect(one) for one in pictures]
+
+
+def test_a_network_tells_what_it_is():
+    net = nd.load(*DETECTOR, size=(64, 16), batch=2, device="cpu")
+    assert isinstance(net, nd.Network)
+    assert net.input_shape == (3, 16, 64)
+    assert repr(net).endswith("net.cfg': input (3, 16, 64), 3 classes, batch 2, on cpu>")
+    with pytest.raises(TypeError, match="in each process"):
+        pickle.dumps(net)
+
+
+def test_a_trainer_tells_how_far_it_is():
+    assert "net.cfg': iteration 1, on " in repr(used_trainer())
+
+
+def test_results_are_shown_with_few_digits():
+    found = nd.Detection(1, "cat", 0.87654, (0.5, 0.25, 1 / 3, 0.1), (-0.01, 2.26, 30, 40))
+    assert repr(found) == (
+        "Detection(class_id=1, name='cat', confidence=0.877, "
+        "box=(0.500, 0.250, 0.333, 0.100), xyxy=(0.0, 2.3, 30.0, 40.0))"
     )
-    child.start()
-    child.join(60)
-    assert child.exitcode == 0
+    assert (
+        repr(nd.Label(2, "dog", 0.00012345)) == "Label(class_id=2, name='dog', confidence=0.000123)"
+    )
+
+
+def used_network():
+    net = nd.load(*DETECTOR)
+    net.detect([np.zeros((9, 9, 3), np.uint8)] * 2)
+    return net
+
+
+def used_trainer():
+    trainer = nd.Trainer(*DETECTOR)
+    trainer.step(np.zeros((2, 3, 24, 32)), [[], []])
+    return trainer
+
+
+@pytest.mark.parametrize("make", [used_network, used_trainer])
+def test_memory_is_freed_with_the_last_reference(make):
+    gc.disable()  # a cycle would hold it until some later collection
+    try:
+        thing = make()
+        blocks = [block for block, _ in thing._memory._places.values()]
+        held = [weakref.ref(part) for part in (thing, thing._model.values, *blocks)]
+        del thing, blocks
+        assert [ref() for ref in held if ref() is not None] == []
+    finally:
+        gc.enable()
 
 
 def test_the_callers_thread_keeps_its_denormals(arrays):

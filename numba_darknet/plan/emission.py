@@ -1,5 +1,6 @@
 """A plan in the making: layers emit work, and the target turns each piece into launches."""
 
+import weakref
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby
@@ -57,7 +58,8 @@ class Emission:
         self._imported = False
 
     def emitter(self, node: Node) -> "LayerEmitter":
-        return self._emitters.setdefault(node.index, LayerEmitter(self, node))
+        # A cycle would keep the parameters of a dropped network until the next collection.
+        return self._emitters.setdefault(node.index, LayerEmitter(weakref.proxy(self), node))
 
     def emit(self, work: Work, layer: int | None, once: bool = False) -> None:
         scheduled = self.target.schedule(work)

@@ -74,6 +74,10 @@ class Trainer:
         self._sent_ahead: NDArray[np.float32] | None = None
         self._turn = Turn()
 
+    def __repr__(self) -> str:
+        cfg = str(self._model.graph.path)
+        return f"<Trainer {cfg!r}: iteration {self.iteration}, on {self._target.name}>"
+
     @property
     def iteration(self) -> int:
         """The updates done so far, as the weights' count of rows seen tells."""

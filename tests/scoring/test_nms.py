@@ -40,3 +40,14 @@ def test_zero_turns_suppression_off():
 def test_empty_and_infinite_boxes_suppress_nothing():
     boxes = np.array([[0.5, 0.5, side, side] for side in (np.inf, np.inf, np.nan, 0, 0, 0.2)])
     assert len(suppress(boxes, np.linspace(1, 0.5, 6), np.zeros(6, int), 0.45, 0.6)) == 6
+
+
+@pytest.mark.parametrize(("power", "kept"), [(None, [0]), (0.01, [0]), (0.6, [0]), (0.0, [0, 1])])
+def test_boxes_with_one_centre_have_no_distance(power, kept):
+    boxes = np.array([[0.5, 0.5, 0.5, 0.5], [0.5, 0.5, 0.5, 0.25]])
+    assert suppress(boxes, np.array([0.9, 0.8]), np.zeros(2, int), 0.45, power).tolist() == kept
+
+
+def test_no_overlap_exceeds_one(rng):
+    boxes = np.repeat(rng.random((50, 4)), 2, axis=0)
+    assert len(suppress(boxes, rng.random(100), np.zeros(100, int), 1.0, None)) == 100

@@ -230,3 +230,14 @@ def test_the_drivers_functions_and_constants_are_those_of_its_header(header):
     assert [(name, ctypes.sizeof(kind)) for name, kind in driver.KernelNode._fields_] == [
         (re.search(r"\w+$", field)[0], size_in_c(field)) for field in fields
     ]
+
+
+def test_a_forked_child_is_told_why_it_has_no_gpu(stand_in, small_cfg, rng, monkeypatch):
+    stand_in()
+    net = nd.load(small_cfg, device="cuda")
+    with monkeypatch.context() as as_a_child:
+        as_a_child.setattr(driver.os, "getpid", lambda: -1)
+        with pytest.raises(nd.DarknetError, match=r"(?s)fork.*spawn"):
+            net.forward(rng.random((1, 3, 10, 12)))
+        with pytest.raises(nd.DarknetError, match=r"(?s)fork.*spawn"):
+            nd.load(small_cfg)
