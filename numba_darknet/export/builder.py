@@ -1,6 +1,7 @@
 """A list of ONNX operations and their constants, kept as plain Python until it is written."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,10 @@ class Builder:
 
     def slice(self, x: str, axis: int, start: int, end: int) -> str:
         return self("Slice", x, [start], [end], [axis])
+
+    def cut(self, x: str, axis: int, *ends: int) -> list[str]:
+        """The runs that follow each other from 0 to each of `ends`."""
+        return [self.slice(x, axis, start, end) for start, end in pairwise((0, *ends))]
 
     def affine(self, x: str, factor: float, term: float = 0.0) -> str:
         x = x if factor == 1 else self("Mul", x, factor)

@@ -5,8 +5,10 @@ from numpy.typing import NDArray
 
 from numba_darknet.layers.convolutional import Convolutional
 from numba_darknet.layers.deconvolutional import Deconvolutional
+from numba_darknet.layers.parts import shortcut_weights
 from numba_darknet.layers.parts.batch_norm import EPSILON
 from numba_darknet.layers.parts.weighted import Weighted
+from numba_darknet.layers.shortcut import Shortcut
 from numba_darknet.model import Model
 
 Array = NDArray[np.float32]
@@ -35,3 +37,17 @@ def folded_norm(model: Model, index: int) -> tuple[Array, Array]:
     )
     gain = scales / np.sqrt(variance + np.float32(EPSILON))
     return gain, biases - mean * gain
+
+
+def shortcut_factors(model: Model, layer: Shortcut) -> Array:
+    """A row for each operand, with one factor or one for each channel, already normalised."""
+    if not layer.learns:
+        return np.array([[layer.alpha]] + [[layer.beta]] * len(layer.from_), np.float32)
+    weights = model.arrays[layer.index, "weights"]
+    if layer.weights_normalization == "none":
+        return weights
+    if layer.weights_normalization == "relu":
+        raised = np.maximum(weights, shortcut_weights.LEAST_WEIGHT)
+    else:
+        raised = np.exp(weights - weights.max(axis=0))
+    return np.asarray(raised / (raised.sum(axis=0) + shortcut_weights.EPSILON), np.float32)

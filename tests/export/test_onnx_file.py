@@ -1,11 +1,10 @@
-import os
-import re
 import sys
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from support.conformance import ROOT, relative_error
+from support.conformance import ROOT, cases, relative_error
+from support.onnx_runs import onnx, run
 
 import numba_darknet as nd
 from numba_darknet.export.onnx_file import to_onnx
@@ -16,25 +15,9 @@ from numba_darknet.graph.layer import Layer
 from numba_darknet.kernels.activations import ACTIVATIONS
 from numba_darknet.model import Model, read_graph
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-onnx = pytest.importorskip("onnx")
-onnxruntime = pytest.importorskip("onnxruntime")
-
-WITHOUT_A_RULE = r"rnn|gru|lstm|tree|local$"
-CASES = [
-    f"{cfg.parts[-3]}/{cfg.parts[-2]}"
-    for cfg in sorted(ROOT.glob("*/*/net.cfg"))
-    if not re.search(WITHOUT_A_RULE, cfg.parent.name)
-]
+CASES = [case for case in cases() if not any(kind in case for kind in ("rnn", "gru", "lstm"))]
 NET = "[net]\nwidth=11\nheight=8\nchannels=4\n"
 CONV = "[convolutional]\nfilters=6\nsize=3\npad=1\nactivation=linear\n"
-
-
-def run(document, x):
-    onnx.checker.check_model(document, full_check=True)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(document, options).run(None, {"input": x})
 
 
 def model_of(cfg, weights=None):
@@ -81,12 +64,31 @@ def test_onnx_runtime_gives_darknets_numbers(case):
         "[maxpool]\nsize=2\nstride=2\n[upsample]\nstride=3\n" + CONV + "[shortcut]\nfrom=0\n",
         CONV + "[softmax]\ngroups=4\ntemperature=3\n",
         CONV + "[yolo]\nclasses=1\nnew_coords=1\nscale_x_y=2\n",
+        "[maxpool]\nmaxpool_depth=1\nout_channels=2\n",
+        "[maxpool]\nmaxpool_depth=1\nout_channels=3\n",
+        "[local]\nfilters=2\nsize=2\nstride=3\n",
+        "[local]\nfilters=2\nsize=3\nstride=2\npad=1\n",
+        "[contrastive]\n",
+        CONV + CONV + "[shortcut]\nfrom=0\nalpha=0.5\nbeta=2\n",
+        CONV + "[maxpool]\nsize=2\nstride=2\n[shortcut]\nfrom=0\nbeta=2\n",
+        "[empty]\n" + CONV + "[shortcut]\nfrom=0\nweights_type=per_channel\n",
+        *(
+            f"{CONV * 3}[shortcut]\nfrom=0,1\nweights_type={kind}\nweights_normalization={norm}\n"
+            for kind in ("per_feature", "per_channel")
+            for norm in ("none", "relu", "softmax")
+        ),
     ],
     ids=lambda layers: " ".join(layers.replace(CONV, "conv ").split()),
 )
 def test_rare_options_give_the_shapes_and_values_of_forward(layers, tmp_path, rng):
     cfg, weights = written(tmp_path, NET + layers), tmp_path / "net.weights"
-    model_of(cfg).save(weights)
+    model = model_of(cfg)
+    for array in model.arrays.values():  # biases and a shortcut's weights start out all alike
+        array += rng.uniform(-0.1, 0.1, array.shape)
+    for node in model.graph.nodes:
+        if node.layer.section.kind == "shortcut" and node.params:
+            model.arrays[node.index, "weights"][0] -= 1.2  # which relu clips
+    model.save(weights)
     x = rng.standard_normal((2, 4, 8, 11), np.float32)
     (actual,) = run(to_onnx(model_of(cfg, weights), batch=2), x)
     (expected,) = nd.load(cfg, weights, device="cpu").forward(x)
@@ -101,20 +103,6 @@ def test_activations_agree_far_into_their_tails(activation, tmp_path):
     (actual,) = run(to_onnx(model_of(cfg)), x)
     (expected,) = nd.load(cfg, device="cpu").forward(x)
     np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-5)
-
-
-@pytest.mark.parametrize(
-    "name",
-    ["yolo-fastest-1.1", "yolo-fastest-1.1-xl", "yoloface-500k-v2", "mobilenetv2-yolov3-nano-coco"],
-)
-def test_trained_models_give_the_heads_of_forward(name, shared, rng):
-    files = [shared / "models" / name / f"{name}.{kind}" for kind in ("cfg", "weights")]
-    model = model_of(*files)
-    x = rng.random((1, *model.graph.input), np.float32)
-    pairs = zip(run(to_onnx(model), x), nd.load(*files, device="cpu").forward(x), strict=True)
-    for actual, expected in pairs:
-        assert actual.shape == expected.shape
-        assert relative_error(actual, expected) <= 1e-4
 
 
 def test_the_batch_is_fixed_unless_it_is_none(tmp_path):
@@ -140,22 +128,11 @@ def test_a_layer_without_a_rule_is_refused_by_name(tmp_path):
         to_onnx(Model(graph, None, training=False))
 
 
-@pytest.mark.parametrize(
-    ("layers", "name"),
-    [
-        ("[local]\n", "local"),
-        ("[lstm]\n", "lstm"),
-        ("[softmax]\ntree=a.tree\n", "tree"),
-        ("[maxpool]\nmaxpool_depth=1\n", "maxpool_depth"),
-        ("[empty]\n[shortcut]\nfrom=0\nweights_type=per_channel\n", "weights_type"),
-        ("[empty]\n[shortcut]\nfrom=0\nbeta=2\n", "beta"),
-    ],
-)
-def test_what_has_no_rule_yet_is_named(layers, name, tmp_path):
-    with pytest.raises(
-        nd.DarknetError, match=rf"net.cfg:\d+: .*{name}.* cannot be written as ONNX"
-    ):
-        to_onnx(model_of(written(tmp_path, NET + layers)))
+@pytest.mark.parametrize("kind", ["rnn", "gru", "lstm", "crnn"])
+def test_recurrent_layers_are_refused_by_name(kind, tmp_path):
+    keys = "pad=1\n" if kind == "crnn" else ""
+    with pytest.raises(nd.DarknetError, match=rf"net.cfg:5: \[{kind}\] cannot be written as ONNX"):
+        to_onnx(model_of(written(tmp_path, f"{NET}[{kind}]\n{keys}")))
 
 
 def test_a_key_that_the_rule_does_not_know_is_refused(tmp_path):

@@ -1,9 +1,12 @@
 """Layers that combine or transform values where they lie."""
 
+from functools import partial, reduce
+
 import numpy as np
 
 from numba_darknet.export.activations import activated
 from numba_darknet.export.builder import Builder
+from numba_darknet.export.folding import shortcut_factors
 from numba_darknet.export.registry import Site, rule
 from numba_darknet.graph.layer import Shape
 from numba_darknet.layers.activation import ActivationLayer
@@ -26,12 +29,14 @@ def _gating(op: Builder, layer: Activated, site: Site) -> str:
     return activated(op, layer, op("Mul", x, gate))
 
 
-@rule(Shortcut, "from activation")
+@rule(Shortcut, "from activation weights_type weights_normalization alpha beta")
 def _shortcut(op: Builder, layer: Shortcut, site: Site) -> str:
-    total = site.inputs[0]
-    for x, shape in zip(site.inputs[1:], site.node.inputs[1:], strict=True):
-        total = op("Add", total, _resampled(op, x, shape, site.node.shape))
-    return activated(op, layer, total)
+    sources = zip(site.inputs, site.node.inputs, strict=True)
+    terms = [_resampled(op, x, shape, site.node.shape) for x, shape in sources]
+    if layer.weighted:
+        factors = shortcut_factors(site.model, layer)[:, :, None, None]
+        terms = [op("Mul", x, factor) for x, factor in zip(terms, factors, strict=True)]
+    return activated(op, layer, reduce(partial(op, "Add"), terms))
 
 
 def _resampled(op: Builder, x: str, source: Shape, target: Shape) -> str:

@@ -2,6 +2,7 @@
 
 from numba_darknet.export.builder import BATCH, Builder
 from numba_darknet.export.registry import Site, rule
+from numba_darknet.formats.tree import Tree
 from numba_darknet.layers.detection import Detection
 from numba_darknet.layers.gaussian_yolo import GaussianYolo
 from numba_darknet.layers.parts.anchored import CLASSES, OBJECTNESS, Anchored, W
@@ -15,9 +16,17 @@ MASKED_KEYS = """mask scale_x_y nms_kind beta_nms ignore_thresh truth_thresh iou
     counters_per_class label_smooth_eps objectness_smooth"""
 
 
-@rule(Softmax, "groups temperature noloss spatial")
+def _softmax_of_siblings(op: Builder, x: str, axis: int, tree: Tree) -> str:
+    runs = op.cut(x, axis, *(first + count for first, count in tree.groups))
+    return op("Concat", *(op("Softmax", run, axis=axis) for run in runs), axis=axis)
+
+
+@rule(Softmax, "groups temperature noloss spatial tree")
 def _softmax(op: Builder, layer: Softmax, site: Site) -> str:
     shape = site.node.shape
+    if tree := layer.hierarchy(shape.size):
+        x = op.affine(op("Flatten", site.inputs[0]), 1 / layer.temperature)
+        return op("Reshape", _softmax_of_siblings(op, x, 1, tree), [BATCH, *shape])
     if layer.spatial:
         return op("Reshape", op("Softmax", site.inputs[0], axis=1), [BATCH, *shape])
     runs = op("Reshape", site.inputs[0], [BATCH, layer.groups, shape.size // layer.groups])
@@ -29,8 +38,7 @@ def _entries(op: Builder, layer: Anchored, site: Site, *cuts: int) -> list[str]:
     """A head's input as (N, anchors, entries, cells), cut along the entries."""
     c, h, w = site.node.shape
     x = op("Reshape", site.inputs[0], [BATCH, c // layer.entries, layer.entries, h * w])
-    runs = zip((0, *cuts), (*cuts, layer.entries), strict=True)
-    return [op.slice(x, 2, start, end) for start, end in runs]
+    return op.cut(x, 2, *cuts, layer.entries)
 
 
 def _rejoined(op: Builder, site: Site, *entries: str) -> str:
@@ -72,11 +80,13 @@ def _detection(op: Builder, layer: Detection, site: Site) -> str:
 @rule(
     Region,
     HEAD_KEYS,
-    "softmax focal_loss bias_match rescore classfix thresh",
+    "softmax tree focal_loss bias_match rescore classfix thresh",
     "object_scale noobject_scale class_scale coord_scale",
 )
 def _region(op: Builder, layer: Region, site: Site) -> str:
     box, objectness, classes = _entries(op, layer, site, OBJECTNESS, CLASSES)
-    if layer.softmax:
+    if layer.tree:
+        classes = _softmax_of_siblings(op, classes, 2, layer.hierarchy)
+    elif layer.softmax:
         classes = op("Softmax", classes, axis=2)
     return _rejoined(op, site, box, op("Sigmoid", objectness), classes)

@@ -4,7 +4,9 @@ import numpy as np
 
 from numba_darknet.export.builder import BATCH, Builder
 from numba_darknet.export.registry import Site, rule
+from numba_darknet.graph.layer import Layer
 from numba_darknet.kernels.tensor import Extent
+from numba_darknet.layers.contrastive import Contrastive
 from numba_darknet.layers.cost import CostLayer
 from numba_darknet.layers.crop import Crop
 from numba_darknet.layers.dropout import Dropout
@@ -28,8 +30,9 @@ def _joining(op: Builder, layer: Joining, site: Site) -> str:
     return parts[0] if len(parts) == 1 else op("Concat", *parts, axis=1)
 
 
+@rule(Contrastive)
 @rule(CostLayer, "type scale")
-def _cost(op: Builder, layer: CostLayer, site: Site) -> str:
+def _flattening(op: Builder, layer: Layer, site: Site) -> str:
     return op("Reshape", site.inputs[0], [BATCH, *site.node.shape])
 
 

@@ -1,6 +1,6 @@
 """Layers that sum up windows."""
 
-from numba_darknet.export.builder import Builder
+from numba_darknet.export.builder import BATCH, Builder
 from numba_darknet.export.registry import Site, rule
 from numba_darknet.export.rules.sliding import blurred
 from numba_darknet.graph.layer import Shape
@@ -29,9 +29,19 @@ def _pool(op: Builder, kind: str, x: str, window: Window, pads: list[int]) -> st
     return op(kind, x, kernel_shape=size, strides=strides, pads=pads)
 
 
-@rule(Maxpool, WINDOW_KEYS, "antialiasing out_channels")
+def _deepest(op: Builder, x: str, source: Shape, channels: int) -> str:
+    rivals = -(-source.c // channels)
+    if spare := rivals * channels - source.c:
+        x = op("Pad", x, [0, 0, 0, 0, 0, spare, 0, 0], -LARGEST)
+    stacked = op("Reshape", x, [BATCH, rivals, channels, source.h, source.w])
+    return op("ReduceMax", stacked, axes=[1], keepdims=0)
+
+
+@rule(Maxpool, WINDOW_KEYS, "antialiasing maxpool_depth out_channels")
 def _maxpool(op: Builder, layer: Maxpool, site: Site) -> str:
     x, source, window = site.inputs[0], site.node.inputs[0], layer.window
+    if layer.maxpool_depth:
+        return blurred(op, _deepest(op, x, source, layer.out_channels), layer.blur(source))
     before, after = [window.pad_y, window.pad_x], _padding_after(layer, source)
     pads = before + after
     if max(pads) >= window.size_x:  # MaxPool refuses a window that holds nothing but padding

@@ -1,5 +1,7 @@
 """Layers with parameters."""
 
+import numpy as np
+
 from numba_darknet.export.activations import activated
 from numba_darknet.export.builder import BATCH, Builder
 from numba_darknet.export.folding import folded, folded_norm
@@ -9,6 +11,7 @@ from numba_darknet.layers.batchnorm import Batchnorm
 from numba_darknet.layers.connected import Connected
 from numba_darknet.layers.convolutional import Convolutional
 from numba_darknet.layers.deconvolutional import Deconvolutional
+from numba_darknet.layers.local import Local
 
 
 @rule(
@@ -36,6 +39,27 @@ def _deconvolutional(op: Builder, layer: Deconvolutional, site: Site) -> str:
     strides, pads = [layer.stride] * 2, [window.pad_x] * 4
     sums = op("ConvTranspose", site.inputs[0], *parameters, strides=strides, pads=pads)
     return activated(op, layer, sums)
+
+
+@rule(Local, "filters size stride pad activation")
+def _local(op: Builder, layer: Local, site: Site) -> str:
+    """Filters that are 1 at one tap copy out the windows. Then each position is a product."""
+    channels, (_, h, w), taps = site.node.inputs[0].c, site.node.shape, layer.size**2
+    picks = np.tile(np.eye(taps, dtype=np.float32), (channels, 1))
+    windows = op(
+        "Conv",
+        site.inputs[0],
+        picks.reshape(-1, 1, layer.size, layer.size),
+        strides=[layer.stride] * 2,
+        pads=[int(layer.pad)] * 4,
+        group=channels,
+    )
+    windows = op("Reshape", windows, [BATCH, channels * taps, h * w])
+    weights, biases = (site.model.arrays[layer.index, name] for name in ("weights", "biases"))
+    weights = weights.reshape(h * w, layer.filters, -1)
+    sums = op("MatMul", weights, op("Transpose", windows, perm=[2, 1, 0]))
+    sums = op("Reshape", op("Transpose", sums, perm=[2, 1, 0]), [BATCH, *site.node.shape])
+    return activated(op, layer, op("Add", sums, biases))
 
 
 @rule(Batchnorm)

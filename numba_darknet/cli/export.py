@@ -1,0 +1,52 @@
+"""`nd export`: a network as an ONNX file."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from numba_darknet import zoo
+from numba_darknet.cli import options
+from numba_darknet.cli.output import prepare_json, printable, stdout
+from numba_darknet.errors import Place
+from numba_darknet.formats.files import atomic_write
+
+
+def export(
+    cfg: options.CfgArgument,
+    weights: options.WeightsArgument,
+    out: Annotated[Path, typer.Argument(metavar="OUT.onnx", help="The file to write.")],
+    raw: Annotated[
+        bool, typer.Option("--raw", help="Give the outputs of net.forward, not decoded boxes.")
+    ] = False,
+    names: Annotated[
+        Path | None,
+        typer.Option("--names", metavar="FILE", help="The .names file, for the metadata."),
+    ] = None,
+    size: options.Size = None,
+    batch: Annotated[
+        int | None,
+        typer.Option("--batch", min=1, max=2**20, metavar="N", help="Fix the batch. Default: any."),
+    ] = None,
+) -> None:
+    """Write a network as ONNX, with its boxes decoded and its batch norm folded."""
+    from numba_darknet.export.deployment import deployable
+    from numba_darknet.export.onnx_file import require_onnx
+    from numba_darknet.model import Model, read_graph
+    from numba_darknet.network import class_names
+
+    require_onnx()
+    if zoo.is_file(out) and out.is_file() and out.suffix.lower() != ".onnx":
+        cause = "this file exists, and its name does not end in .onnx."
+        raise Place(out).error(cause, "Check the order: CFG WEIGHTS OUT.onnx.")
+    files = zoo.resolve(cfg, weights)
+    graph = read_graph(files.cfg, size=options.parse_size(size))
+    classes = class_names(graph, names or files.names)
+    model = Model(graph, files.weights, training=False)
+    document, shapes = deployable(model, classes, raw, batch)
+    prepare_json(out, files.cfg, files.weights, names, flag="OUT")
+    with atomic_write(out) as file:
+        file.write(document)
+    stdout.print(printable(f"Saved {out} ({len(document) / 1e6:,.1f} MB)"))
+    for name, shape in shapes.items():
+        stdout.print(f"  {name}: {' x '.join(map(str, shape))}")
