@@ -44,7 +44,7 @@ class Model:
         self.arrays = self.arrays_in(self.values)
 
         loaded = set() if weights is None else self._read(weights, allow_backbone=training)
-        random = np.random.default_rng(seed)
+        random = None  # importing it takes longer than reading a small network
         for key, param in params.items():
             array = self.arrays[key]
             if key in loaded and (param.flipped or (param.once_flipped and self._of_2015)):
@@ -52,6 +52,7 @@ class Model:
             elif key not in loaded:
                 array[...] = param.fill
                 if param.spread:
+                    random = random or np.random.default_rng(seed)
                     array += param.spread * (2 * random.random(param.shape, np.float32) - 1)
                 # Darknet's variances start at 0, which only layers that train can live with.
                 trains = training and key[0] >= graph.barrier

@@ -27,7 +27,7 @@ from numba_darknet.plan.fitting import fitted
 from numba_darknet.plan.inference import plan_inference
 from numba_darknet.plan.states import clear_states
 from numba_darknet.results import Detection, Label
-from numba_darknet.scoring.detections import Reading
+from numba_darknet.scoring.detections import Reading, require_detector
 from numba_darknet.scoring.top_k import along_ancestors, ranking
 from numba_darknet.targets.base import Target
 from numba_darknet.targets.choice import open_target
@@ -141,11 +141,7 @@ class Network:
         """
         graph = self._graph
         thresh, nms = fraction("thresh", thresh), fraction("nms", nms)
-        if not self._heads:
-            raise Place(graph.path).error(
-                "the network has no [yolo] or [region], so it cannot detect.",
-                "Use a detector's cfg, or call classify or forward.",
-            )
+        require_detector(graph)
         letterbox = graph.net.letter_box if letterbox is None else letterbox
         reading = Reading(graph, self.names, thresh, nms, letterbox)
         return self._see(image, partial(fit, letterbox=letterbox), self._heads, reading.detections)

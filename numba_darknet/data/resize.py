@@ -32,7 +32,7 @@ def fit(
         right, bottom = left + inner_width, top + inner_height
         out[:, :top] = out[:, bottom:] = out[:, :, :left] = out[:, :, right:] = _CANVAS
         out = out[:, top:bottom, left:right]
-    _fill(picture, out, _corner_to_corner, threads)
+    _fill(picture, out, _whole, threads)
 
 
 def fit_centre(picture: NDArray[np.uint8], out: NDArray[np.float32], threads: int = 1) -> None:
@@ -69,12 +69,12 @@ def _inner_size(picture_size: tuple[int, int], network_size: tuple[int, int]) ->
     return max(width * full_height // height, 1), full_height
 
 
-def _corner_to_corner(picture: Size, out: Size) -> tuple[Positions, Positions]:
-    columns, rows = (
-        np.arange(count, dtype=np.float64) * ((source - 1) / max(count - 1, 1))
-        for source, count in zip(picture, out, strict=True)
-    )
-    return columns, rows
+def _corner_to_corner(source: int, count: int) -> Positions:
+    return np.arange(count, dtype=np.float64) * ((source - 1) / max(count - 1, 1))
+
+
+def _whole(picture: Size, out: Size) -> tuple[Positions, Positions]:
+    return _corner_to_corner(picture[0], out[0]), _corner_to_corner(picture[1], out[1])
 
 
 def _middle(picture: Size, out: Size) -> tuple[Positions, Positions]:

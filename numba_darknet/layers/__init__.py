@@ -1,66 +1,59 @@
 """One file for each kind of section, with its keys, its shape rule and its passes."""
 
-from numba_darknet.graph.layer import Layer
-from numba_darknet.layers.activation import ActivationLayer
-from numba_darknet.layers.avgpool import Avgpool
-from numba_darknet.layers.batchnorm import Batchnorm
-from numba_darknet.layers.connected import Connected
-from numba_darknet.layers.contrastive import Contrastive
-from numba_darknet.layers.convolutional import Convolutional
-from numba_darknet.layers.cost import CostLayer
-from numba_darknet.layers.crop import Crop
-from numba_darknet.layers.deconvolutional import Deconvolutional
-from numba_darknet.layers.detection import Detection
-from numba_darknet.layers.dropout import Dropout
-from numba_darknet.layers.empty import Empty
-from numba_darknet.layers.gaussian_yolo import GaussianYolo
-from numba_darknet.layers.gru import Gru
-from numba_darknet.layers.local import Local
-from numba_darknet.layers.local_avgpool import LocalAvgpool
-from numba_darknet.layers.lstm import Lstm
-from numba_darknet.layers.maxpool import Maxpool
-from numba_darknet.layers.normalization import Normalization
-from numba_darknet.layers.region import Region
-from numba_darknet.layers.reorg import Reorg, Reorg3d
-from numba_darknet.layers.rnn import Crnn, Rnn
-from numba_darknet.layers.route import Route
-from numba_darknet.layers.sam import Sam
-from numba_darknet.layers.scale_channels import ScaleChannels
-from numba_darknet.layers.shortcut import Shortcut
-from numba_darknet.layers.softmax import Softmax
-from numba_darknet.layers.upsample import Upsample
-from numba_darknet.layers.yolo import Yolo
+from collections.abc import Iterator, Mapping
+from importlib import import_module
 
-REGISTRY: dict[str, type[Layer]] = {
-    "activation": ActivationLayer,
-    "avgpool": Avgpool,
-    "batchnorm": Batchnorm,
-    "connected": Connected,
-    "contrastive": Contrastive,
-    "convolutional": Convolutional,
-    "cost": CostLayer,
-    "crnn": Crnn,
-    "crop": Crop,
-    "deconvolutional": Deconvolutional,
-    "detection": Detection,
-    "dropout": Dropout,
-    "empty": Empty,
-    "Gaussian_yolo": GaussianYolo,
-    "gru": Gru,
-    "local": Local,
-    "local_avgpool": LocalAvgpool,
-    "lstm": Lstm,
-    "maxpool": Maxpool,
-    "normalization": Normalization,
-    "region": Region,
-    "reorg": Reorg,
-    "reorg3d": Reorg3d,
-    "rnn": Rnn,
-    "route": Route,
-    "sam": Sam,
-    "scale_channels": ScaleChannels,
-    "shortcut": Shortcut,
-    "softmax": Softmax,
-    "upsample": Upsample,
-    "yolo": Yolo,
+from numba_darknet.graph.layer import Layer
+
+# For each kind of section, its module and its class.
+_HOMES = {
+    "activation": "activation.ActivationLayer",
+    "avgpool": "avgpool.Avgpool",
+    "batchnorm": "batchnorm.Batchnorm",
+    "connected": "connected.Connected",
+    "contrastive": "contrastive.Contrastive",
+    "convolutional": "convolutional.Convolutional",
+    "cost": "cost.CostLayer",
+    "crnn": "rnn.Crnn",
+    "crop": "crop.Crop",
+    "deconvolutional": "deconvolutional.Deconvolutional",
+    "detection": "detection.Detection",
+    "dropout": "dropout.Dropout",
+    "empty": "empty.Empty",
+    "Gaussian_yolo": "gaussian_yolo.GaussianYolo",
+    "gru": "gru.Gru",
+    "local": "local.Local",
+    "local_avgpool": "local_avgpool.LocalAvgpool",
+    "lstm": "lstm.Lstm",
+    "maxpool": "maxpool.Maxpool",
+    "normalization": "normalization.Normalization",
+    "region": "region.Region",
+    "reorg": "reorg.Reorg",
+    "reorg3d": "reorg.Reorg3d",
+    "rnn": "rnn.Rnn",
+    "route": "route.Route",
+    "sam": "sam.Sam",
+    "scale_channels": "scale_channels.ScaleChannels",
+    "shortcut": "shortcut.Shortcut",
+    "softmax": "softmax.Softmax",
+    "upsample": "upsample.Upsample",
+    "yolo": "yolo.Yolo",
 }
+
+
+class _Registry(Mapping[str, type[Layer]]):
+    """Imports a layer when a cfg first names it. All of them take longer than loading a network."""
+
+    def __getitem__(self, kind: str) -> type[Layer]:
+        module, name = _HOMES[kind].split(".")
+        layer: type[Layer] = getattr(import_module(f"{__name__}.{module}"), name)
+        return layer
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_HOMES)
+
+    def __len__(self) -> int:
+        return len(_HOMES)
+
+
+REGISTRY = _Registry()

@@ -7,9 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from numba_darknet.data.resize import Size, undo_letterbox
+from numba_darknet.errors import Place
 from numba_darknet.graph.graph import Graph
 from numba_darknet.results import Detection
 from numba_darknet.scoring.nms import suppress
+
+
+def require_detector(graph: Graph) -> int:
+    """The number of its classes."""
+    if classes := graph.classes:
+        return classes
+    raise Place(graph.path).error(
+        "this network has no detection head, such as [yolo] or [region], so it cannot detect.",
+        "Give a detector's cfg. For a classifier, use nd classify, or classify() in Python.",
+    )
 
 
 class Reading(NamedTuple):

@@ -17,7 +17,7 @@ from numba_darknet.layers import REGISTRY
 LINES = (Path(__file__).parents[2] / "docs/cfg.md").read_text().splitlines()
 TABLE = [[re.findall(r"`\[?(\w+)\]?`", cell) for cell in line.split("|")[1:-1]] for line in LINES]
 SECTIONS = {row[0][0]: row for row in TABLE if len(row) == 5 and row[0]}
-CLASSES = {"net": NetOptions} | REGISTRY
+CLASSES = {"net": NetOptions, **REGISTRY}
 COMMON = next(row[1] for line, row in zip(LINES, TABLE, strict=True) if "| every layer" in line)
 
 
