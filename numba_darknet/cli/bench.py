@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from numba_darknet.race.contest import Result
 
 
+@options.computes
 def bench(
     cfg: options.CfgArgument,
     weights: options.OptionalWeights = None,
@@ -28,12 +29,8 @@ def bench(
         typer.Option("--race", help="Also race the other engines that are installed, on the CPU."),
     ] = False,
     json: options.Json = None,
-    device: options.Device = None,
-    cpu: options.Cpu = False,
-    gpu: options.Gpu = False,
-    threads: options.Threads = None,
-    precision: options.Precision = "fp32",
-    workspace_mb: options.WorkspaceMb = None,
+    *,
+    computing: options.DeviceOptions,
 ) -> None:
     """Measure a network's latency and throughput."""
     import numpy as np
@@ -43,7 +40,6 @@ def bench(
     from numba_darknet.race.report import result_text
     from numba_darknet.training.settings import parse_assignments
 
-    computing = options.device_options(device, cpu, gpu, threads, precision, workspace_mb)
     overrides = parse_assignments(assignments)
     if race and (overrides.keys() - {"width", "height"} or (not train and (batch or 1) > 1)):
         raise Place("--race").error(
@@ -64,7 +60,7 @@ def bench(
     spread = f"best {best:.2f}, 95th percentile {slow:.2f}, {len(times)} calls"
     console.print(f"Latency: {median:.2f} ms ({spread})")
     console.print(f"Throughput: {rate:,.1f} {'rows' if subject.graph.net.flat else 'pictures'}/s")
-    result = _race(subject, weights, threads) if race else None
+    result = _race(subject, weights, computing["threads"]) if race else None
     if result is not None:
         console.print(printable(f"\n{result_text(result)}"))
 

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _MOST_TABLES = 10  # more pictures than this get a line each
 
 
+@options.computes
 def classify(
     cfg: options.CfgArgument,
     weights: options.WeightsArgument,
@@ -46,12 +47,8 @@ def classify(
         int, typer.Option("--top", min=1, metavar="K", help="How many classes for each picture.")
     ] = 5,
     json: options.Json = None,
-    device: options.Device = None,
-    cpu: options.Cpu = False,
-    gpu: options.Gpu = False,
-    threads: options.Threads = None,
-    precision: options.Precision = "fp32",
-    workspace_mb: options.WorkspaceMb = None,
+    *,
+    computing: options.DeviceOptions,
 ) -> None:
     """Label whole pictures with a classifier."""
     from numba_darknet.classifier import require_classifier
@@ -59,7 +56,6 @@ def classify(
     from numba_darknet.model import read_graph
     from numba_darknet.network import load
 
-    computing = options.device_options(device, cpu, gpu, threads, precision, workspace_mb)
     pictures = find_pictures(sources)
     if not any(map(exists, pictures)):
         raise_all([missing_file(picture, "a picture") for picture in pictures])

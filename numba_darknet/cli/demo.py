@@ -18,6 +18,7 @@ _DRAWN_PICTURES = 12
 _LOG_EVERY = 50
 
 
+@options.computes
 def demo(
     out: Annotated[
         Path, typer.Option("--out", metavar="DIR", help="The folder for all that the demo makes.")
@@ -26,12 +27,8 @@ def demo(
         int, typer.Option("--seed", min=0, metavar="N", help="For the pictures and the training.")
     ] = 0,
     json: options.Json = None,
-    device: options.Device = None,
-    cpu: options.Cpu = False,
-    gpu: options.Gpu = False,
-    threads: options.Threads = None,
-    precision: options.Precision = "fp32",
-    workspace_mb: options.WorkspaceMb = None,
+    *,
+    computing: options.DeviceOptions,
 ) -> None:
     """Draw pictures of shapes, train a detector on them from scratch, and try it out."""
     from numba_darknet.cli.detect_display import DetectionDisplay
@@ -46,7 +43,6 @@ def demo(
     from numba_darknet.training.run import train
     from numba_darknet.validation import evaluate
 
-    computing = options.device_options(device, cpu, gpu, threads, precision, workspace_mb)
     console = results_console(json)
     cfg = stock_cfg("shapes")
     make_folder(out)

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from numba_darknet.device_flags import DeviceOptions as DeviceOptions
-from numba_darknet.device_flags import device_options as device_options
+from numba_darknet.device_flags import device_options
 from numba_darknet.errors import Place
 
 _PANEL = "Device"
@@ -19,7 +19,12 @@ _PANEL = "Device"
 DataArgument = Annotated[
     Path, typer.Argument(metavar="DATA", help="The .data file that names the lists and classes.")
 ]
-CfgArgument = Annotated[Path, typer.Argument(metavar="CFG", help="The network's .cfg file.")]
+CfgArgument = Annotated[
+    Path,
+    typer.Argument(
+        metavar="CFG", help="The network's .cfg file. Or, for CFG WEIGHTS, a name from nd models."
+    ),
+]
 WeightsArgument = Annotated[Path, typer.Argument(metavar="WEIGHTS", help="Its .weights file.")]
 OptionalWeights = Annotated[
     Path | None,

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _HEADINGS = "layer", "type", "kernel", "ms", "share", "GFLOP/s", "GB/s", "bound"
 
 
+@options.computes
 def profile(
     cfg: options.CfgArgument,
     weights: options.OptionalWeights = None,
@@ -48,12 +49,8 @@ def profile(
             help="Only print the assembly, or PTX, of that layer's main kernel or a named one.",
         ),
     ] = None,
-    device: options.Device = None,
-    cpu: options.Cpu = False,
-    gpu: options.Gpu = False,
-    threads: options.Threads = None,
-    precision: options.Precision = "fp32",
-    workspace_mb: options.WorkspaceMb = None,
+    *,
+    computing: options.DeviceOptions,
 ) -> None:
     """Time every kernel launch, hottest first, and say what bounds it."""
     from numba_darknet.profiling import subjects
@@ -63,7 +60,6 @@ def profile(
 
     if data is not None and not train:
         raise Place("--data").error("only training loads data.", "Add --train.")
-    computing = options.device_options(device, cpu, gpu, threads, precision, workspace_mb)
     for flag, file in {"--json": json, "--trace": trace, "--roofline": roofline}.items():
         prepare_json(file, cfg, weights, data, flag=flag)
     make = subjects.training if train else subjects.inference
