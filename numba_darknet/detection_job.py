@@ -68,7 +68,6 @@ class DetectionJob:
     letterbox: bool | None = None
     time_limit: float | None = None  # in seconds, for each video or camera
     boxes_drawn: bool = True
-    hiding: bool = True  # the classes named dont_show
     unreadable: int = field(default=0, init=False)
     _frame_id: int = field(default=0, init=False)
 
@@ -145,10 +144,10 @@ class DetectionJob:
         start = time.perf_counter()
         found = self.net.detect(pixels, self.thresh, self.nms, self.letterbox)
         seconds = time.perf_counter() - start
-        found = [one for one in found if not (self.hiding and is_hidden(one.name))]
+        found = [one for one in found if not is_hidden(one.name)]
         when = None if frame is None else float(frame.time)
         if self.json.is_wanted:
-            self.json.add(predictions.frame_record(self._frame_id, item.source, found, when))
+            self.json.add(predictions.frame_record(self._frame_id, item.name, found, when))
         size = pixels.shape[1], pixels.shape[0]
         self.watcher.found(Finding(item, found, size, seconds, frame))
         return found

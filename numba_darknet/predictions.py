@@ -27,6 +27,11 @@ class Item:
     drawing: Path | None = None  # a picture, or for footage a video
     labels: Path | None = None  # a file, or for footage a folder
     stills: str | None = None  # each drawn frame is saved as STILLS_00000001.jpg
+    title: str | None = None  # the source as the user wrote it
+
+    @property
+    def name(self) -> str:
+        return self.title or str(self.source)
 
 
 def plan_items(
@@ -107,7 +112,7 @@ def save_labels(path: Path, detections: Sequence[Detection]) -> None:
 
 
 def frame_record(
-    frame_id: int, source: Source, detections: Sequence[Detection], seconds: float | None = None
+    frame_id: int, filename: str, detections: Sequence[Detection], seconds: float | None = None
 ) -> dict[str, object]:
     """One entry in the format of Darknet's `-out`. A video's frame also has its time."""
     objects = [
@@ -125,7 +130,7 @@ def frame_record(
         for detection in detections
     ]
     when = {} if seconds is None else {"time": _number(seconds)}
-    return {"frame_id": frame_id, "filename": str(source), **when, "objects": objects}
+    return {"frame_id": frame_id, "filename": filename, **when, "objects": objects}
 
 
 def _number(value: float) -> float | None:

@@ -29,6 +29,7 @@ from numba_darknet.network import Network, load
 from numba_darknet.results import Detection
 from numba_darknet.score_plots import save_plots
 from numba_darknet.scoring.details import FullEvaluation, FullTally
+from numba_darknet.scoring.detections import require_detector
 from numba_darknet.scoring.mean_ap import Tally
 from numba_darknet.scoring.top_k import Accuracy
 
@@ -93,7 +94,7 @@ def evaluate(
     if plots is not None:
         make_folder(Path(plots), "--plots")
     net = load(Path(cfg), Path(weights), **computing)
-    classes = detector_classes(net, cfg)
+    classes = require_detector(net._graph)
     names = data_file.class_names(classes, cfg)
     samples = read_dataset(list_path, classes, data_file.path.parent)
     if data_file.valid and data_file.train and exists(data_file.train):
@@ -105,7 +106,8 @@ def evaluate(
         listed = CocoResults([sample.picture for sample in samples], names, ids)
 
     tally = FullTally(names, iou, thresh)
-    for index, found in _detect_all(net, samples, letterbox, _on_picture):
+    pictures = [sample.picture for sample in samples]
+    for index, found, _ in detect_all(net, pictures, letterbox, _on_picture):
         tally.add(_rows(found), samples[index].boxes, difficult[index] if difficult else None)
         if listed:
             listed.add(index, found)
@@ -126,40 +128,38 @@ def tally_of(
 ) -> Tally:
     """For the mAP@0.5 of a training run."""
     tally = Tally(names)
-    for index, found in _detect_all(net, samples, None, None):
+    for index, found, _ in detect_all(net, [sample.picture for sample in samples], None, None):
         tally.add(_rows(found), samples[index].boxes, difficult[index] if difficult else None)
     return tally
 
 
-def _detect_all(
-    net: Network, samples: Sequence[Sample], letterbox: bool | None, on_picture: OnPicture | None
-) -> Iterator[tuple[int, list[Detection]]]:
+def detect_all(
+    net: Network,
+    paths: Sequence[Path],
+    letterbox: bool | None,
+    on_picture: OnPicture | None,
+    thresh: float = _LOWEST_CONFIDENCE,
+    nms: float = _NMS,
+) -> Iterator[tuple[int, list[Detection], tuple[int, int]]]:
+    """Each picture's index, detections, and width and height."""
     faults: list[DarknetError] = []
     channels = net._graph.input.c
-    pictures = work_ahead(lambda sample: read_picture(sample.picture, channels), samples)
+    pictures = work_ahead(lambda path: read_picture(path, channels), paths)
     for index, picture in enumerate(pictures):
         try:
             pixels = picture.result()
         except DarknetError as error:
             faults.append(error)
         if not faults:  # past a fault there is no score, only more faults to find
-            yield index, net.detect(pixels, _LOWEST_CONFIDENCE, _NMS, letterbox)
+            size = pixels.shape[1], pixels.shape[0]
+            yield index, net.detect(pixels, thresh, nms, letterbox), size
         if on_picture:
-            on_picture(index + 1, len(samples))
+            on_picture(index + 1, len(paths))
     raise_all(faults)
 
 
 def _rows(found: list[Detection]) -> NDArray[np.float64]:
     return np.array([(one.class_id, one.confidence, *one.box) for one in found])
-
-
-def detector_classes(net: Network, cfg: StrPath) -> int:
-    if not net._graph.classes:
-        raise Place(Path(cfg)).error(
-            "this network has no detection head, such as [yolo] or [region].",
-            "Give a detector's cfg. For a classifier's labels, use nd classify.",
-        )
-    return net._graph.classes
 
 
 def read_difficult(data: DataFile, classes: int, count: int) -> list[NDArray[np.float32]] | None:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from numba_darknet.cli import options
+from numba_darknet.cli.darknet import line_of, reports
 from numba_darknet.cli.output import prepare_json, results_console, write_json
 from numba_darknet.errors import Place
 
@@ -13,6 +14,7 @@ _DEFAULT_SIZE, _DEFAULT_COUNT = (416, 416), 9
 
 
 def anchors(
+    context: typer.Context,
     data: options.DataArgument,
     cfg: Annotated[
         Path | None,
@@ -55,13 +57,16 @@ def anchors(
         f"{len(boxes):,} boxes at {sides[0]} x {sides[1]}; "
         f"their mean IoU with the best anchor is {found.mean_iou:.2%}."
     )
-    if graph and len(found.sizes) == slots:
+    if is_darknets := line_of(context).is_darknets:
+        reports.save_anchors(found, sides[0], counts, console)
+    elif graph and len(found.sizes) == slots:
         for index, keys in sorted(finding.head_keys(graph, found.sizes).items()):
             section = graph.nodes[index].layer.section
             console.print(f"\nFor the [{section.kind}] at line {section.place.line}:")
             console.print("\n".join(f"{key}={value}" for key, value in keys.items()))
     else:
         console.print(f"anchors={finding.anchors_text(found.sizes)}")
-    console.print(f"\nBoxes per class: {','.join(map(str, counts))}")
+    if not is_darknets:
+        console.print(f"\nBoxes per class: {','.join(map(str, counts))}")
     result = {"anchors": found.sizes.round(4).tolist(), "mean_iou": found.mean_iou}
     write_json(result | {"width": sides[0], "height": sides[1], "boxes_per_class": counts}, json)

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from numba_darknet.cli.darknet_spelling import refuse_darknet_spelling
+from numba_darknet.cli.darknet.translation import GROUPS, translate
 from numba_darknet.cli.model_names import ModelCommand
 from numba_darknet.cli.output import show_error, show_warning
 from numba_darknet.errors import DarknetError, DarknetWarning
@@ -30,6 +30,7 @@ _COMMANDS = {
     "map": "mean_average_precision",
     "info": "info",
     "partial": "partial",
+    "export": "export",
     "rnn": "rnn",
     "profile": "profile",
     "bench": "bench",
@@ -46,7 +47,12 @@ def _app_for(arguments: Sequence[str]) -> typer.Typer:
         context_settings={"help_option_names": ["--help", "-h"]},
     )
     app.callback()(_root)
-    for name in [name for name in arguments[:1] if name in _COMMANDS] or _COMMANDS:
+    every = [*_COMMANDS, *GROUPS]
+    for name in [name for name in arguments[:1] if name in every] or every:
+        if name in GROUPS:
+            group = import_module(f"{__package__}.darknet.{name}").group
+            app.add_typer(group, name=name, rich_help_panel="Darknet's command lines")
+            continue
         command = getattr(import_module(f"{__package__}.{name}"), _COMMANDS[name])
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
@@ -81,8 +87,8 @@ def run(arguments: Sequence[str]) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the code page
     try:
         with _one_line_warnings():
-            refuse_darknet_spelling(arguments)
-            _app_for(arguments)(list(arguments), prog_name="nd")
+            line = translate(arguments)
+            _app_for(line.arguments)(line.arguments, prog_name="nd", obj=line)
     except SystemExit as stop:
         return int(stop.code or 0)
     except DarknetError as error:

@@ -1,21 +1,28 @@
 """`nd detect`: objects in pictures, videos and what a camera sees."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from numba_darknet.cli import options
+from numba_darknet.cli.darknet import line_of
 from numba_darknet.cli.output import prepare_json, results_console, show_error
 from numba_darknet.errors import raise_all
 from numba_darknet.formats.files import exists, make_folder, missing_file
 from numba_darknet.formats.growing import JsonList
 from numba_darknet.video.sources import Source, Video, file_of, find_sources, require_pyav
 
+if TYPE_CHECKING:
+    from numba_darknet.formats.datafile import DataFile
+    from numba_darknet.network import Network
+
 
 @options.computes
 def detect(
+    context: typer.Context,
     cfg: options.CfgArgument,
     weights: options.WeightsArgument,
     sources: Annotated[
@@ -49,24 +56,24 @@ def detect(
     computing: options.DeviceOptions,
 ) -> None:
     """Find objects in pictures, videos or a camera's view, and save them with their boxes."""
+    from numba_darknet.cli.darknet.detections import DetectionLines
     from numba_darknet.cli.detect_display import DetectionDisplay
     from numba_darknet.detection_job import DetectionJob
-    from numba_darknet.network import load
     from numba_darknet.predictions import plan_items, refuse_overwriting_sources
-    from numba_darknet.validation import detector_classes
 
     found = find_sources(sources)
     check_sources(found)
     prepare_json(json, cfg, weights, names, *sources, *map(file_of, found))
     items = plan_items(found, out, drawings=draw, labels=save_labels)
     refuse_overwriting_sources(items)
-    net = load(cfg, weights, names=names, **computing)
-    detector_classes(net, cfg)
+    net = load_detector(cfg, weights, computing, names)
     if saving := draw or save_labels:
         make_folder(out)
     only_pictures = all(isinstance(source, Path) for source in found)
     with (
-        DetectionDisplay(results_console(json), items, out if saving else None) as display,
+        nullcontext(DetectionLines(True, json))
+        if "-ext_output" in line_of(context).flags
+        else DetectionDisplay(results_console(json), items, out if saving else None) as display,
         JsonList(json, one_per_line=not only_pictures) as records,
     ):
         job = DetectionJob(net, display, records, thresh, nms, letterbox, time_limit)
@@ -82,6 +89,23 @@ def check_sources(sources: Sequence[Source]) -> None:
         raise_all([missing_file(file, kind) for file, kind in zip(files, kinds, strict=False)])
     if footage := next((source for source in sources if not isinstance(source, Path)), None):
         require_pyav(footage)
+
+
+def load_detector(
+    cfg: Path,
+    weights: Path,
+    computing: options.DeviceOptions,
+    names: Path | None = None,
+    data: "DataFile | None" = None,
+) -> "Network":
+    from numba_darknet.network import load
+    from numba_darknet.scoring.detections import require_detector
+
+    net = load(cfg, weights, names=names, **computing)
+    classes = require_detector(net._graph)
+    if data:
+        net.names = data.class_names(classes, cfg)
+    return net
 
 
 def exit_if_unreadable(unreadable: int, total: int, what: str = "pictures") -> None:

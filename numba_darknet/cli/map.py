@@ -8,13 +8,16 @@ from rich.console import Console
 
 from numba_darknet.cli import options
 from numba_darknet.cli.classify import show_accuracy
+from numba_darknet.cli.darknet import line_of, reports
 from numba_darknet.cli.output import plain_table, printable, progress_bar, results_console
 
 if TYPE_CHECKING:
     from numba_darknet.scoring.details import FullEvaluation
 
 
+@options.computes
 def mean_average_precision(
+    context: typer.Context,
     data: options.DataArgument,
     cfg: options.CfgArgument,
     weights: options.WeightsArgument,
@@ -51,18 +54,13 @@ def mean_average_precision(
             "--coco-annotations", metavar="FILE", help="A COCO file whose ids those results use."
         ),
     ] = None,
-    device: options.Device = None,
-    cpu: options.Cpu = False,
-    gpu: options.Gpu = False,
-    threads: options.Threads = None,
-    precision: options.Precision = "fp32",
-    workspace_mb: options.WorkspaceMb = None,
+    *,
+    computing: options.DeviceOptions,
 ) -> None:
     """Score a detector or a classifier on the validation pictures of a .data file."""
     from numba_darknet.scoring.top_k import Accuracy
     from numba_darknet.validation import evaluate
 
-    computing = options.device_options(device, cpu, gpu, threads, precision, workspace_mb)
     bar = progress_bar()
     task = bar.add_task("Scoring")
 
@@ -88,10 +86,11 @@ def mean_average_precision(
         )
     finally:
         bar.stop()
+    console, is_darknets = results_console(json), line_of(context).is_darknets
     if isinstance(result, Accuracy):
-        show_accuracy(result, results_console(json))
+        (reports.show_accuracy if is_darknets else show_accuracy)(result, console)
     else:
-        show_evaluation(result, results_console(json))
+        (reports.show_evaluation if is_darknets else show_evaluation)(result, console)
 
 
 def show_evaluation(result: "FullEvaluation", console: Console) -> None:

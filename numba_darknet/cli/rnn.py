@@ -13,15 +13,25 @@ from typing import Annotated
 import typer
 
 from numba_darknet.cli import options
-from numba_darknet.cli.output import printable, stdout
-from numba_darknet.cli.train import Patience, Resume, Seed, cfg_option, one_voice, show_result
+from numba_darknet.cli.output import printable
+from numba_darknet.cli.train import (
+    Patience,
+    Resume,
+    Seed,
+    cfg_option,
+    display_for,
+    one_voice,
+    show_result,
+)
 from numba_darknet.errors import Place
 
 rnn = typer.Typer(no_args_is_help=True, help="Train a character RNN, and generate text with it.")
 
 
 @rnn.command("train")
+@options.computes
 def train(
+    context: typer.Context,
     cfg: options.CfgArgument,
     file: Annotated[Path, typer.Option("--file", metavar="TEXT", help="The text to learn.")],
     weights: Annotated[
@@ -51,20 +61,14 @@ def train(
     assignments: Annotated[
         list[str] | None, cfg_option("--set", "KEY=VALUE", "Any key: time_steps=64, 0.output=512.")
     ] = None,
-    device: options.Device = None,
-    cpu: options.Cpu = False,
-    gpu: options.Gpu = False,
-    threads: options.Threads = None,
-    precision: options.Precision = "fp32",
-    workspace_mb: options.WorkspaceMb = None,
+    *,
+    computing: options.DeviceOptions,
 ) -> None:
     """Learn to predict the next byte of a text file."""
-    from numba_darknet.cli.train_display import TrainingDisplay
     from numba_darknet.training import run
     from numba_darknet.training.char_task import CharTask
 
-    computing = options.device_options(device, cpu, gpu, threads, precision, workspace_mb)
-    with one_voice(), TrainingDisplay(stdout, unit="bytes") as display:
+    with one_voice(), display_for(context, cfg, "bytes") as display:
         result = run.train(
             file,
             cfg,
@@ -95,6 +99,7 @@ def _parse_seed(text: str) -> int:
 
 
 @rnn.command("generate")
+@options.computes
 def generate(
     cfg: options.CfgArgument,
     weights: options.WeightsArgument,
@@ -114,19 +119,14 @@ def generate(
             "--seed", parser=_parse_seed, metavar="N", help="Repeats a text. Default: a new one."
         ),
     ] = None,
-    device: options.Device = None,
-    cpu: options.Cpu = False,
-    gpu: options.Gpu = False,
-    threads: options.Threads = None,
-    precision: options.Precision = "fp32",
-    workspace_mb: options.WorkspaceMb = None,
+    *,
+    computing: options.DeviceOptions,
 ) -> None:
     """Write text to standard output, one sampled byte at a time."""
     from numba_darknet import char_rnn
     from numba_darknet.model import read_graph
     from numba_darknet.network import load
 
-    computing = options.device_options(device, cpu, gpu, threads, precision, workspace_mb)
     if not 0 <= temperature < math.inf:
         raise Place(f"--temperature {temperature}").error(
             "this is not a number from 0 up.", "Write it like 0.7."

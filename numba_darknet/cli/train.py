@@ -3,13 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from numba_darknet.cli import options
+from numba_darknet.cli.darknet import line_of
 from numba_darknet.cli.output import printable, show_error, stdout
 from numba_darknet.errors import DarknetError
+
+if TYPE_CHECKING:
+    from numba_darknet.cli.train_display import TrainingDisplay
 
 Seed = Annotated[
     int | None,
@@ -41,6 +45,15 @@ def one_voice() -> Iterator[None]:
         raise typer.Exit(1 if isinstance(error, Diverged) else 2) from None
 
 
+def display_for(context: typer.Context, cfg: Path, unit: str = "pictures") -> "TrainingDisplay":
+    from numba_darknet.cli.darknet.training import DarknetDisplay
+    from numba_darknet.cli.train_display import TrainingDisplay
+
+    if line_of(context).is_darknets:
+        return DarknetDisplay(stdout, cfg, unit)
+    return TrainingDisplay(stdout, unit=unit)
+
+
 def show_result(iterations: int, weights: Path) -> None:
     from numba_darknet.training.ranks import world
 
@@ -52,7 +65,9 @@ def cfg_option(flag: str, metavar: str, help: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Instead of the cfg's")
 
 
+@options.computes
 def train(
+    context: typer.Context,
     data: options.DataArgument,
     cfg: options.CfgArgument,
     weights: Annotated[
@@ -108,22 +123,19 @@ def train(
         list[str] | None,
         cfg_option("--set", "KEY=VALUE", "Any key: hue=0, yolo.jitter=.1, 12.stopbackward=1."),
     ] = None,
-    device: options.Device = None,
-    cpu: options.Cpu = False,
-    gpu: options.Gpu = False,
     gpus: Annotated[
         str | None, typer.Option("--gpus", metavar="0,1", help="Share each batch among these GPUs.")
     ] = None,
-    threads: options.Threads = None,
-    precision: options.Precision = "fp32",
-    workspace_mb: options.WorkspaceMb = None,
+    *,
+    computing: options.DeviceOptions,
 ) -> None:
     """Train a detector or a classifier on the pictures of a .data file."""
-    from numba_darknet.cli.train_display import TrainingDisplay
+    from numba_darknet.cli.darknet.training import iterations_in
     from numba_darknet.training import run
 
-    computing = options.device_options(device, cpu, gpu, threads, precision, workspace_mb)
-    with one_voice(), TrainingDisplay(stdout) as display:
+    with one_voice(), display_for(context, cfg) as display:
+        if map and not map_every and (epochs := line_of(context).flags.get("-mAP_epochs")):
+            map_every = iterations_in(epochs, data, cfg, batch)
         result = run.train(
             data,
             cfg,

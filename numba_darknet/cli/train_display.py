@@ -66,18 +66,9 @@ class TrainingDisplay(Observer):
 
         logged = self._bar.disable or not self._log.is_terminal
         if logged and record.iteration % self._log_every == 0:
-            counted = "images" if self._unit == "pictures" else self._unit  # Darknet's word
-            self._log.print(
-                f" {record.iteration}: {record.loss:f}, {record.average_loss:f} avg loss, "
-                f"{record.learning_rate:f} rate, {record.seconds:f} seconds, "
-                f"{record.iteration * self._batch} {counted}, {left / 3600:f} hours left"
-            )
+            self._log.print(self._step_line(record, left / 3600))
         if record.score is not None:
-            title = (
-                "mean average precision (mAP@0.50)" if self._metric == MAP else self._metric.title
-            )
-            share = f", or {100 * record.score:.2f} %" if self._metric.is_share else ""
-            self._log.print(f" {title} = {record.score:f}{share} at iteration {record.iteration}")
+            self._log.print(self._score_line(record.iteration, record.score))
 
     def stopped_early(self, iteration: int, validations: int) -> None:
         self._bar.live.stop()
@@ -89,3 +80,16 @@ class TrainingDisplay(Observer):
     def interrupted(self, saved: Path) -> None:
         self._bar.live.stop()
         stderr.print(printable(f"Interrupted. The weights are in {saved}. To go on, add --resume."))
+
+    def _step_line(self, record: Record, hours_left: float) -> str:
+        counted = "images" if self._unit == "pictures" else self._unit  # Darknet's word
+        return (
+            f" {record.iteration}: {record.loss:f}, {record.average_loss:f} avg loss, "
+            f"{record.learning_rate:f} rate, {record.seconds:f} seconds, "
+            f"{record.iteration * self._batch} {counted}, {hours_left:f} hours left"
+        )
+
+    def _score_line(self, iteration: int, score: float) -> str:
+        title = "mean average precision (mAP@0.50)" if self._metric == MAP else self._metric.title
+        share = f", or {100 * score:.2f} %" if self._metric.is_share else ""
+        return f" {title} = {score:f}{share} at iteration {iteration}"

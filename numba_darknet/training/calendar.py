@@ -15,6 +15,7 @@ class Calendar:
     last_every: int
     validate_every: int
     validate_from: int
+    epoch_rows: int = 0
     patience: int | None = None  # validations without improvement, after which the run ends
 
     @staticmethod
@@ -25,6 +26,7 @@ class Calendar:
             last_every=data.savelast or 100,
             validate_every=max(100, 4 * pictures // net.rows_per_update),
             validate_from=net.burn_in,
+            epoch_rows=pictures,
         )
 
     def validates(self, iteration: int) -> bool:

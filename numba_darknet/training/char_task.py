@@ -54,6 +54,7 @@ class CharTask(Task):
             last_every=10,
             validate_every=min(max(100, epoch), 1000),
             validate_from=net.burn_in,
+            epoch_rows=len(corpus),
         )
 
     @contextmanager

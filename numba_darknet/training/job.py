@@ -97,6 +97,7 @@ def run_job(job: Job, ranks: Ranks) -> tuple[RunFolder, Record | None, Metric]:
 
     calendar = _calendar(task.calendar, recipe)
     with task.batches(trainer) as batches, exchanging(trainer, ranks) as exchange:
+        job.observer.counted(calendar.epoch_rows)
         job.observer.started(
             trainer.iteration, calendar.end, graph.net.rows_per_update, task.metric
         )

@@ -124,4 +124,5 @@ class Loop:
     def _draw_chart(self) -> None:
         if self.history and self.history.records:
             save_chart(self.checkpoints.folder.chart, self.history, self.calendar.end)
+            self.observer.charted(self.checkpoints.folder.chart)
         self._charted_at = time.monotonic()

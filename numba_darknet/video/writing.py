@@ -28,7 +28,7 @@ _KINDS = {
     ".m4v": _Kind("mp4", "h264", ("aac", "mp3", "ac3", "eac3")),
     ".mov": _Kind("mov", "h264", ("aac", "mp3", "ac3", "eac3")),
     ".mkv": _Kind("matroska", "h264", ("aac", "mp3", "ac3", "eac3", "opus", "vorbis", "flac")),
-    ".avi": _Kind("avi", "mpeg4", ("mp3",)),
+    ".avi": _Kind("avi", "mpeg4", ("pcm_s16le",)),
     ".webm": _Kind("webm", "libvpx-vp9", ("opus", "vorbis")),
 }
 # Quick settings, since the encoder shares the cores with the network.

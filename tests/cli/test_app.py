@@ -32,12 +32,15 @@ def test_the_version_is_shown(capsys, monkeypatch):
 @pytest.mark.parametrize(
     ("flags", "advice"),
     [
-        ("-thresh 0.5", "--thresh"),
-        ("-letter_box", "--letterbox"),
-        ("--letter_box", "--letterbox"),
-        ("-map -clear", "--clear"),
-        ("-dont_show", "Leave out -dont_show"),
-        ("-ext_output", "--json"),
+        ("-tresh 0.5", "Did you mean -thresh?"),
+        ("-letterbox", "Did you mean -letter_box?"),
+        ("-json a", "two dashes, like --json"),
+        ("--nms .5 -map -clear", "-clear: nd detect has no such flag"),
+        ("-thresh", "value is missing"),
+        ("-thresh -dont_show", "value is missing"),
+        ("-thresh 25", "thresh 0.25"),
+        ("-letter_box=0", "takes no value"),
+        ("-hier 0.2", "-hier 0.2: this is not supported"),
         ("--tresh 0.5", "--thresh"),
         ("--thresh 25", "--thresh 0.25"),
         ("--thresh 0,5", "--thresh 0.5"),
@@ -52,9 +55,3 @@ def test_a_wrong_flag_gets_advice(capsys, flags, advice):
     status, out, err = run_nd(capsys, "detect", "a.cfg", "a.weights", "a.jpg", *flags.split())
     assert (status, out) == (2, "")
     assert advice in err
-
-
-def test_darknets_command_is_translated(capsys):
-    status, _, err = run_nd(capsys, "detector", "train", "a.data", "a.cfg")
-    assert status == 2
-    assert "nd train DATA CFG" in err
