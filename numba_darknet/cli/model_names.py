@@ -6,13 +6,15 @@ from typer.core import TyperArgument, TyperCommand, TyperOption
 
 from numba_darknet import zoo
 
+_HELP = {"--help", "-h"}
+
 
 class ModelCommand(TyperCommand):
     """Finds the arguments by their parameters' names, `cfg` and `weights`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         slots = self._slots()
-        if "weights" in slots and slots["weights"].required and "--help" not in args:
+        if "weights" in slots and slots["weights"].required and _HELP.isdisjoint(args):
             args = self._with_weights(args, list(slots).index("cfg"))
         return super().parse_args(ctx, args)
 
@@ -46,7 +48,7 @@ class ModelCommand(TyperCommand):
         from numba_darknet.zoo.lookup import find, is_weights
 
         following, slots = [args[place] for place in places[1:]], self._slots().values()
-        if all(slot.nargs == 1 for slot in slots):
+        if all(slot.required and slot.nargs == 1 for slot in slots):
             # Weights that are there must not be taken for the file to write.
             kept = any(word.endswith(".weights") and zoo.is_file(word) for word in following[:1])
             has_weights = kept or cfg_slot + len(places) >= len(slots)

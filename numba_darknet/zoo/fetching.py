@@ -29,7 +29,7 @@ def fetch(entry: Entry, files: Iterable[Published]) -> None:
     wanted = _missing(files)
     if not wanted:
         return
-    if entry.weights in wanted:  # which are checked against the cfg
+    if entry.weights in wanted and not entry.weights.checksum:  # then the cfg checks them
         wanted = _missing([entry.cfg, *wanted])
     with turn_to_write():
         for file in _missing(wanted):

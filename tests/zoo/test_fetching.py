@@ -191,10 +191,12 @@ def test_a_second_process_waits_and_takes_over_if_the_first_is_killed(site):
         site.files[FILE] = WEIGHTS
         handler.send(WEIGHTS[:100], {"Content-Length": len(WEIGHTS)})
         begun.set()
-        over.wait(60)
+        over.wait(600)
 
     def start():
-        program = f"from numba_darknet import zoo; zoo.resolve({NAME!r})"
+        # On a busy machine, the first must not give up before the others have started.
+        program = "from numba_darknet.zoo import download, resolve; download.PATIENCE = 600"
+        program += f"; resolve({NAME!r})"
         folder = Path(nd.__file__).parents[1]
         command = sys.executable, "-c", program
         return subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True)
@@ -202,14 +204,15 @@ def test_a_second_process_waits_and_takes_over_if_the_first_is_killed(site):
     site.files[FILE] = stalling
     with start() as first:
         try:
-            assert begun.wait(60)
+            assert begun.wait(300)
             others = start(), start()
-            assert all("Waiting" in other.stderr.readline() for other in others)
+            for other in others:
+                assert "Waiting" in other.stderr.readline()
         finally:
             first.kill()
             over.set()
     for other in others:
-        other.communicate(timeout=60)
+        other.communicate(timeout=300)
         assert other.returncode == 0
     assert site.asked == [CFG_FILE, FILE, FILE]
     assert kept(site) == [CFG_FILE, FILE]

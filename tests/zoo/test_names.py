@@ -1,5 +1,6 @@
 """Names in place of files, in the commands and in Python."""
 
+import io
 import json
 import struct
 import subprocess
@@ -55,6 +56,15 @@ def test_detect_takes_a_name(site, capsys, arguments, names, fetched):
     write_data(80)
     assert sorted(set(detected(capsys, *arguments.split()))) == names
     assert site.asked == (fetched or [CFG_FILE, FILE])
+
+
+@pytest.mark.parametrize("words", [f"{NAME} red.png", NAME, f"{NAME} {NAME}"])
+def test_darknets_line_takes_a_name_with_or_without_a_picture(capsys, monkeypatch, words):
+    write_data(80)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"red.png\n")))
+    status, out, err = run_nd(capsys, "detector", "test", "own.data", *words.split())
+    assert status == 0, err
+    assert "c0: 100%" in out
 
 
 def test_load_takes_a_name():
