@@ -17,7 +17,7 @@ from numba_darknet.zoo.folder import path_of
 
 
 def check(entry: Entry, file: Published, path: Path) -> None:
-    """`path` holds `file`, one of the model's. The cfg must be there before the weights."""
+    """`path` holds `file`, one of the model's. Weights without a checksum need the cfg."""
     if file == entry.cfg:
         quiet_graph(path)
     elif file != entry.weights:
