@@ -9,7 +9,7 @@ from numba_darknet.errors import Place
 from numba_darknet.formats import limits
 from numba_darknet.formats.entries import Entry, add_entry
 from numba_darknet.formats.files import StrPath
-from numba_darknet.formats.text import Doubts, quote, read_lines
+from numba_darknet.formats.text import Doubts, as_ascii, quote, quote_code, read_lines
 
 __all__ = ["Cfg", "Entry", "Section", "override_text", "read_cfg"]
 
@@ -26,6 +26,8 @@ ALIASES = {
     "silence": "empty",
 }
 _HEADER = re.compile(r"\[([^\[\]]+)\]([#;].*)?")
+# With its bracket lost, escaped for a web page, or behind a line number.
+_SPOILT_HEADER = re.compile(r"(?!//)[^=]{0,12}?([A-Za-z_][A-Za-z_0-9]{2,40})\]")
 
 
 @dataclass(frozen=True)
@@ -76,13 +78,14 @@ def _read_sections(path: Path, doubts: Doubts) -> list[Section]:
             header = _HEADER.fullmatch("".join(text.split()))
             if not header:
                 raise place.error(
-                    f"{quote(text)} is not a section header.",
+                    f"{quote_code(text)} is not a section header.",
                     "Write it on a line of its own, like [convolutional].",
                 )
             sections.append(Section(ALIASES.get(header[1], header[1]), place, {}))
-        elif re.fullmatch(r"\w+\]", text):
+        elif spoilt := _SPOILT_HEADER.fullmatch(as_ascii(text)):
             # Ignoring it would merge two layers.
-            raise place.error(f"{quote(text)} lacks its opening bracket.", f"Write [{text}.")
+            cause = f"{quote_code(text)} does not start with an opening bracket."
+            raise place.error(cause, f"Write [{spoilt[1]}].")
         elif sections or "=" not in text:
             add_entry(sections[-1].entries if sections else {}, text, place, doubts)
         else:

@@ -1,10 +1,10 @@
 """Changing values in a cfg's text, so that its layout and comments stay."""
 
-import codecs
 import re
 from collections import defaultdict
 
 from numba_darknet.formats.cfg import Cfg, Section
+from numba_darknet.formats.text import encoding_of, without_invisibles
 
 _ASSIGNMENT = re.compile(r"(?P<key>[^=#;]+)=(?P<space>\s*)[^#;]*?(?P<rest>\s*([#;].*)?)")
 
@@ -14,9 +14,8 @@ class CfgText:
 
     def __init__(self, cfg: Cfg) -> None:
         raw = cfg.path.read_bytes()
-        utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = raw.decode("utf-16" if utf16 else "utf-8-sig", "surrogateescape")
-        self._lines = re.split(r"\r\n|\r|\n", text.rstrip())
+        text = raw.decode(encoding_of(raw), "surrogateescape").rstrip()
+        self._lines = [without_invisibles(line) for line in re.split(r"\r\n|\r|\n", text)]
         self._added: dict[int, dict[str, str]] = defaultdict(dict)  # after the line of that index
 
     def set(self, section: Section, key: str, value: object) -> None:

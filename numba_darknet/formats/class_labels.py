@@ -9,6 +9,7 @@ from pathlib import Path
 from numba_darknet.errors import DarknetError, Place, raise_all
 from numba_darknet.formats.lists import scan_list
 from numba_darknet.formats.sources import is_picture
+from numba_darknet.formats.spelling import composed, is_hidden_file
 from numba_darknet.formats.text import Doubts, nearest, quote
 
 _WORD = re.compile(r"\d+|[^\W\d_]+|.")
@@ -23,7 +24,7 @@ class LabelledPicture:
 def class_folders(folder: Path) -> list[Path]:
     """In the order of their class numbers: 2 comes before 10."""
     try:
-        found = [path for path in folder.iterdir() if path.is_dir() and path.name[0] != "."]
+        found = [p for p in folder.iterdir() if p.is_dir() and not is_hidden_file(p.name)]
     except OSError as error:
         cause = f"cannot be read: {error.strerror}."
         raise Place(folder).error(cause, "Check its permissions.") from None
@@ -38,26 +39,26 @@ def class_folders(folder: Path) -> list[Path]:
 
 def read_labelled(source: Path, labels: Sequence[str], *also_in: Path) -> list[LabelledPicture]:
     """From a list or a folder of classes. Faults are reported together; no picture is decoded."""
-    ids = {label: class_id for class_id, label in reversed(list(enumerate(labels)))}
+    ids = {composed(label): class_id for class_id, label in reversed(list(enumerate(labels)))}
     return _from_folders(source, ids) if source.is_dir() else _from_list(source, ids, also_in)
 
 
 def _from_folders(source: Path, ids: dict[str, int]) -> list[LabelledPicture]:
     samples, faults, doubts = [], [], Doubts()
     for folder in class_folders(source):
-        if folder.name not in ids:
-            guess = nearest(folder.name, ids)
+        if (name := composed(folder.name)) not in ids:
+            guess = nearest(name, ids)
             fix = f"Did you mean {quote(guess)}?" if guess else "Rename it, or move it away."
             faults.append(Place(folder).error("no class has this folder's name.", fix))
             continue
         pictures = [
             path
             for path in sorted(folder.rglob("*"))
-            if all(part[0] != "." for part in path.relative_to(folder).parts) and is_picture(path)
+            if not any(map(is_hidden_file, path.relative_to(folder).parts)) and is_picture(path)
         ]
         if not pictures:
             doubts.add("empty", Place(folder), "this class has no pictures.")
-        samples += [LabelledPicture(picture, ids[folder.name]) for picture in pictures]
+        samples += [LabelledPicture(picture, ids[name]) for picture in pictures]
     raise_all(faults)
     if not samples:
         raise Place(source).error("its subfolders hold no pictures.", "Check the path.")
@@ -70,8 +71,9 @@ def _from_list(source: Path, ids: dict[str, int], also_in: Sequence[Path]) -> li
     faults: list[DarknetError] = [missing] if missing else []
     samples, doubts = [], Doubts()
     for picture in pictures:
-        found = _labels_named(picture, ids)
-        if not found and (found := _labels_inside_words(picture, ids)):
+        typed = Path(composed(str(picture)))
+        found = _labels_named(typed, ids)
+        if not found and (found := _labels_inside_words(typed, ids)):
             doubt = f"taken as {quote(found[0])}, which is only part of a word in its path."
             doubts.add("part", Place(picture), doubt)
         if len(found) == 1:

@@ -7,9 +7,9 @@ from pathlib import Path
 from numba_darknet.errors import Place
 from numba_darknet.formats import limits
 from numba_darknet.formats.entries import Entry, add_entry
-from numba_darknet.formats.files import StrPath, find_file, locate, plain_path
+from numba_darknet.formats.files import QUOTED, StrPath, find_file, locate, plain_path
 from numba_darknet.formats.names import number_names, read_names
-from numba_darknet.formats.text import Doubts, nearest, quote, read_lines
+from numba_darknet.formats.text import Doubts, nearest, quote_code, read_lines
 
 _PATH_KEYS = ("train", "valid", "names", "labels", "difficult", "backup")
 _COUNT_KEYS = ("classes", "saveweights", "savelast", "top")
@@ -68,7 +68,7 @@ def read_data(path: StrPath) -> DataFile:
     for key, entry in entries.items():
         if key not in _KEYS:
             hint = f" Did you mean {match}?" if (match := nearest(key, _KEYS)) else ""
-            entry.place.warn(f"the unknown key {quote(key)} is ignored.{hint}")
+            entry.place.warn(f"the unknown key {quote_code(key)} is ignored.{hint}")
 
     def path_of(key: str) -> Path | None:
         text = _path_text(entries[key]) if key in entries else ""
@@ -100,7 +100,7 @@ def read_data(path: StrPath) -> DataFile:
 
 def _path_text(entry: Entry) -> str:
     """A path may hold # or ;, so a comment starts only after a space, and not in a real path."""
-    if quoted := re.fullmatch(r"""(".*?"|'.*?')\s*([#;].*)?""", entry.text):
+    if quoted := re.fullmatch(rf"({QUOTED.pattern})\s*([#;].*)?", entry.text):
         return quoted[1]
     if entry.text and locate(entry.text, Path(entry.place.origin).parent):
         return entry.text

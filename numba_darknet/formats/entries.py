@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass
 
 from numba_darknet.errors import DarknetError, Place
-from numba_darknet.formats.text import Doubts, quote
+from numba_darknet.formats.text import Doubts, quote, quote_code
 
 _COMMENT = re.compile(r"[#;]")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(?P<exponent>[eE][+-]?[0-9]+)?")
 _SPACE_IN_NUMBER = re.compile(r"[0-9.]\s+[0-9.]")
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 _FLOAT32_MAX = 3.4028235e38
 _INT32_MAX = 2**31 - 1
 
@@ -65,7 +66,7 @@ class Entry:
         rest = item[number.end() :] if number else item
         if not number or any(character.isdigit() for character in rest):
             raise self._error(
-                f"has {quote(item)} where a number should be",
+                f"has {quote_code(item)} where a number should be",
                 "Write a plain number, such as 416 or 0.001; start a comment with #.",
             )
         if rest:
@@ -87,7 +88,7 @@ class Entry:
         value = float(number.group())
         if abs(value) > _INT32_MAX:
             raise self._error("is too large", f"Write a whole number up to {_INT32_MAX}.")
-        if not value.is_integer():
+        if not value.is_integer() or _THOUSANDS.fullmatch(item):
             self.place.warn(f"{self.key} takes whole numbers; {item} is read as {int(value)}.")
         return int(value)
 
@@ -101,7 +102,7 @@ def add_entry(entries: dict[str, Entry], line: str, place: Place, doubts: Doubts
     key = "".join(key.split())
     if not equals or not key or _COMMENT.search(key):
         doubts.add(
-            "bare", place, f"{quote(line)} is not key=value and is ignored. Is its # missing?"
+            "bare", place, f"{quote_code(line)} is not key=value and is ignored. Is its # missing?"
         )
         return
     first = entries.setdefault(key, Entry(key, text.strip(), place))

@@ -1,6 +1,7 @@
 """Finding, opening and safely writing files."""
 
 import os
+import re
 import secrets
 import stat
 from collections.abc import Iterator
@@ -9,8 +10,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from numba_darknet.errors import DarknetError, Place
+from numba_darknet.formats.spelling import respelled
 
 StrPath = str | os.PathLike[str]
+
+QUOTED = re.compile("\".*?\"|'.*?'|[\u201c\u201e].*?[\u201d\u201c]|\u2018.*?\u2019")
+# Editors and browsers add these to a name, and then hide them.
+_ADDED_SUFFIXES = ".txt", ".rtf", ".html"
+_MOST_FOLDERS = 32
 
 
 def exists(path: Path) -> bool:
@@ -20,24 +27,36 @@ def exists(path: Path) -> bool:
 
 def plain_path(text: str) -> Path:
     """A path as written in a file, without its quotes and with Windows' backslashes turned."""
-    if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
+    if QUOTED.fullmatch(text):
         text = text[1:-1]
     return Path(os.path.expanduser(text.replace("\\", "/")))  # noqa: PTH111 (Path's can raise)
 
 
 def locate(text: str, *folders: Path) -> Path | None:
     """The path that `text` names, tried in the current folder and then in `folders`."""
-    spellings = dict.fromkeys([Path(text), plain_path(text)])
-    for folder in (Path(), *folders):
+    plain, roots = plain_path(text), (Path(), *folders)
+    spellings = dict.fromkeys([Path(text), plain])
+    for folder in roots:
         for spelling in spellings:
             if exists(path := folder / spelling):
                 return path
-    return None
+    return next(filter(None, (respelled(folder / plain) for folder in roots)), None)
 
 
 def places_tried(text: str, *folders: Path) -> str:
-    paths = (str((folder / plain_path(text)).absolute()) for folder in (Path(), *folders))
-    return " and ".join(dict.fromkeys(paths))
+    """Ends a sentence, and adds one if the file seems to lie elsewhere."""
+    written, roots = plain_path(text), (Path(), *folders)
+    tried = " and ".join(dict.fromkeys(str((folder / written).absolute()) for folder in roots))
+    if re.match("[A-Za-z]:", str(written)) and os.name != "nt":
+        tried += ". Only Windows has drive letters"
+    # A list from another machine, or CVAT's, starts its paths with folders that are not here.
+    parts = written.parts[-_MOST_FOLDERS:]
+    tails = [Path(*parts[start:]) for start in range(1, len(parts))]
+    guesses = [Path(f"{written}{suffix}") for suffix in _ADDED_SUFFIXES] + tails
+    for guess in guesses:
+        if any(exists(folder / guess) for folder in roots):
+            return f"{tried}. Did you mean {guess}?"
+    return f"{tried}."
 
 
 def find_file(text: str, place: Place, *folders: Path) -> Path:
@@ -46,21 +65,25 @@ def find_file(text: str, place: Place, *folders: Path) -> Path:
     if path is None:
         raise place.error(
             f"{text} does not exist.",
-            f"Correct the path; it was looked for at {places_tried(text, *folders)}.",
+            f"Correct the path; it was looked for at {places_tried(text, *folders)}",
         )
     return path
 
 
 def missing_file(path: Path, what: str) -> DarknetError:
-    return Place(path).error(
-        "no such file.", f"Give the path of {what}; it was looked for at {path.absolute()}."
-    )
+    fix = f"Give the path of {what}; it was looked for at {path.absolute()}."
+    longer = filter(exists, (Path(f"{path}{suffix}") for suffix in _ADDED_SUFFIXES))
+    if guess := respelled(path) or next(longer, None):
+        fix += f" Did you mean {guess}?"
+    return Place(path).error("no such file.", fix)
 
 
 @contextmanager
 def open_input(path: Path, what: str) -> Iterator[tuple[BinaryIO, int]]:
     """An open regular file and its size. `what` completes "should be ...", as "a .cfg file"."""
     place = Place(path)
+    if "\0" in str(path):
+        raise missing_file(path, what)
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):

@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 from numba_darknet.errors import DarknetError, Place, raise_all
 from numba_darknet.formats import limits
 from numba_darknet.formats.files import StrPath, exists
-from numba_darknet.formats.text import Doubts, quote, read_lines
+from numba_darknet.formats.spelling import composed, respelled
+from numba_darknet.formats.text import Doubts, Line, as_ascii, quote, quote_code, read_lines
 
-_PICTURE_FOLDERS = ("images", "JPEGImages")
+_PICTURE_FOLDERS = ("images", "jpegimages")
 _COCO_FOLDERS = ("train2014", "val2014", "train2017", "val2017")
 _ROUNDING = 1e-4  # how far four decimals can push an edge out of the picture
 _CENTRE_SLACK = 0.1
 _LARGEST_SIDE = 1.5
+_LEAST_SHARE_INSIDE = 0.75  # of a side, in a box that is just slightly over the edge
 _FORMAT = "Write one object per line: class x_centre y_centre width height, like 0 0.5 0.5 0.2 0.1"
 
 Row = tuple[float, float, float, float, float]
@@ -26,15 +28,18 @@ def label_path(picture: StrPath) -> Path:
     """The label file beside the picture or in a mirrored labels/ folder; if none, the former."""
     picture = Path(picture)
     beside = picture.parent / f"{picture.stem}.txt"
-    parts = beside.absolute().parts
+    parts, stem = beside.absolute().parts, composed(picture.stem)
     candidates = [beside]
     for depth in reversed(range(len(parts) - 1)):
-        if parts[depth] in _PICTURE_FOLDERS:
+        if parts[depth].lower() in _PICTURE_FOLDERS:
             mirrored = Path(*parts[:depth], "labels", *parts[depth + 1 :])
             # Should both exist, Darknet prefers the mirror for VOC's and COCO's layouts.
             preferred = parts[depth] == "JPEGImages" or parts[depth + 1] in _COCO_FOLDERS
             candidates.insert(0 if preferred else len(candidates), mirrored)
-    return next((path for path in candidates if exists(path)), beside)
+    found = next(filter(exists, candidates), None)
+    # The stem's case counts: where A.jpg and a.jpg can both exist, a.txt is not for both.
+    others = (p for p in map(respelled, candidates) if p and composed(p.stem) == stem)
+    return found or next(others, beside)
 
 
 def label_text(boxes: NDArray[np.float32]) -> str:
@@ -60,7 +65,7 @@ def collect_labels(
     """
     rows: list[Row] = []
     try:
-        lines = read_lines(path, "a label file", limits.LABEL_BYTES, limits.LABEL_BOXES)
+        lines = label_lines(path)
     except DarknetError as error:
         faults.append(error)
         lines = []
@@ -76,32 +81,22 @@ def collect_labels(
     return np.array(rows, dtype=np.float32).reshape(-1, 5)
 
 
+def label_lines(path: Path) -> list[Line]:
+    # numpy.savetxt writes its header as a comment.
+    return read_lines(path, "a label file", limits.LABEL_BYTES, limits.LABEL_BOXES, comments="#")
+
+
 def _parse_row(text: str, classes: int, place: Place, polygons: bool) -> Row:
     fields = text.split()
-    if text[0] in "<{[":
-        raise place.error(
-            "this seems to be XML (Pascal VOC) or JSON, not a Darknet label.", _FORMAT
-        )
-    if "," in text or ";" in text:
-        if len(fields) == 5 and re.search(r"\d,\d", text):
-            raise place.error(f"{quote(text)} has decimal commas.", "Write 0.5, not 0,5.")
-        raise place.error(
-            f"{quote(text)} has commas or semicolons between its fields.",
-            "Separate them by spaces.",
-        )
-    if _number(fields[0]) is None:
-        raise place.error(
-            f"the class is the name {quote(fields[0])}, not a number.",
-            "Write the class's line in the .names file, counted from 0.",
-        )
+    if None in (numbers := [_number(field) for field in fields]):
+        raise place.error(*_why_not_numbers(text, fields))
     polygon = polygons and is_polygon(text)
     if len(fields) != 5 and not polygon:
         raise place.error(
             f"{len(fields)} fields instead of 5{_guess_format(len(fields))}.", _FORMAT
         )
     values = []
-    for field in fields:
-        value = _number(field)
+    for field, value in zip(fields, numbers, strict=True):
         if value is None or not math.isfinite(value):
             raise place.error(f"{quote(field)} is not a finite number.", _FORMAT)
         values.append(value)
@@ -112,12 +107,34 @@ def _parse_row(text: str, classes: int, place: Place, polygons: bool) -> Row:
         raise place.error(f"the class {fields[0]} is not a whole number.", _FORMAT)
     if not 0 <= class_id < classes:
         raise place.error(
-            f"class {class_id:.0f} is outside 0 to {classes - 1} (classes={classes}).",
+            f"class {class_id:.10g} is outside 0 to {classes - 1} (classes={classes}).",
             "Do the labels count from 1? Classes count from 0."
             if class_id == classes
             else "Correct the label, or classes in the cfg and the .data file.",
         )
     return class_id, x, y, w, h
+
+
+def _why_not_numbers(text: str, fields: list[str]) -> tuple[str, str]:
+    """The cause and the fix."""
+    if as_ascii(text) != text and None not in map(_number, as_ascii(text).split()):
+        return f"{quote_code(text)} is not plain numbers.", "Type it again in a text editor."
+    if text[0] in "<{[":
+        return "this seems to be XML (Pascal VOC), JSON or a printed array.", _FORMAT
+    if not re.search(r"(?<![^\W\d])\d", text):
+        return f"{quote(text)} has no numbers: is it a heading, or a class name?", _FORMAT
+    if "," in text or ";" in text:
+        if len(fields) == 5 and re.search(r"\d,\d", text):
+            return f"{quote(text)} has decimal commas.", "Write 0.5, not 0,5."
+        cause = f"{quote(text)} has commas or semicolons between its fields."
+        return cause, "Separate them by spaces."
+    wrong = next(field for field in fields if _number(field) is None)
+    if _number(wrong.strip("\"'")) is not None:
+        return f"{quote(text)} has numbers in quotes.", "Remove the quotes."
+    if wrong == fields[0]:
+        cause = f"the class is the name {quote(wrong)}, not a number."
+        return cause, "Write the class's line in the .names file, counted from 0."
+    return f"{quote(wrong)} is not a number.", _FORMAT
 
 
 def is_polygon(line: str) -> bool:
@@ -131,7 +148,7 @@ def _centre_and_span(values: list[float]) -> tuple[float, float]:
 
 def _number(field: str) -> float | None:
     try:
-        return float(field)
+        return None if "_" in field else float(field)  # Python reads 0_1 as 1
     except ValueError:
         return None
 
@@ -152,7 +169,7 @@ def _fit_into_picture(row: Row, place: Place, doubts: Doubts) -> Row | None:
         raise place.error("the box has a negative width or height.", _FORMAT)
     if max(x, y, w, h) > _LARGEST_SIDE:
         raise place.error(
-            f"{x:g} {y:g} {w:g} {h:g} seem to be pixel coordinates.",
+            f"{x:g} {y:g} {w:g} {h:g} seem to be pixel coordinates or percentages.",
             "Divide x and width by the picture's width, y and height by its height.",
         )
     if w == 0 or h == 0:
@@ -167,5 +184,8 @@ def _fit_into_picture(row: Row, place: Place, doubts: Doubts) -> Row | None:
             f"the box's centre ({x:g}, {y:g}) lies outside the picture.",
             "Give the centre and size as fractions of the picture, from 0 to 1.",
         )
-    doubts.add("clipped", place, "a box reaches over the picture's edge and is clipped.")
+    kind, message = "clipped", "a box reaches over the picture's edge and is clipped."
+    if min((right - left) / w, (bottom - top) / h) < _LEAST_SHARE_INSIDE:
+        kind, message = "far", f"{message} Much is lost: are x and y a corner, not the centre?"
+    doubts.add(kind, place, message)
     return class_id, (left + right) / 2, (top + bottom) / 2, right - left, bottom - top

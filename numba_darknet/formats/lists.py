@@ -5,7 +5,8 @@ from pathlib import Path
 from numba_darknet.errors import DarknetError, Place
 from numba_darknet.formats import limits
 from numba_darknet.formats.files import StrPath, locate, places_tried, plain_path
-from numba_darknet.formats.text import Line, read_lines
+from numba_darknet.formats.spelling import is_litter
+from numba_darknet.formats.text import Doubts, Line, quote, read_lines
 
 _MISSING_SHOWN = 5
 
@@ -21,6 +22,7 @@ def read_list(path: StrPath, *also_in: Path) -> list[Path]:
 def scan_list(path: Path, *also_in: Path) -> tuple[list[Path], DarknetError | None]:
     """All the paths, found or not, and the error about those that were not."""
     lines = read_lines(path, "a picture list", limits.LIST_BYTES, limits.LIST_LINES)
+    lines = _without_litter(lines, path)
     if not lines:
         raise Place(path).error("the list is empty: 0 pictures.", "Write one path per line.")
     folders = (path.parent, *also_in)
@@ -39,5 +41,19 @@ def scan_list(path: Path, *also_in: Path) -> tuple[list[Path], DarknetError | No
     return pictures, Place(path).error(
         f"{len(missing)} of its {len(lines)} pictures are missing:{shown}",
         "Correct or remove these lines. The first was looked for at "
-        f"{places_tried(missing[0].text[:300], *folders)}.",
+        f"{places_tried(missing[0].text[:300], *folders)}",
     )
+
+
+def _without_litter(lines: list[Line], path: Path) -> list[Line]:
+    """`find` and `dir` list the ._a.jpg that macOS puts beside a.jpg, and the like."""
+    kept, doubts = [], Doubts()
+    for line in lines:
+        name = line.text.replace("\\", "/").rpartition("/")[2]
+        if is_litter(name):
+            message = f"{quote(name)} is a hidden file of macOS or Windows, and is left out."
+            doubts.add("litter", Place(path, line.number), message)
+        else:
+            kept.append(line)
+    doubts.report()
+    return kept

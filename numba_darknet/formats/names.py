@@ -20,8 +20,10 @@ def read_names(path: StrPath, classes: int | None = None) -> list[str]:
                 "Remove the empty line, or write a name on it.",
             )
     if not lines or classes not in (None, len(lines)):
+        joined = len(lines) == 1 and "," in lines[0].text
         raise Place(path).error(
-            f"the file has {len(lines)} names{expected}.",
+            f"the file has {len(lines)} names{expected}."
+            + (" Commas do not separate names." if joined else ""),
             "Write one name per line for every class, in the order of their numbers.",
         )
     doubts = Doubts()

@@ -8,6 +8,7 @@ from pathlib import Path
 from numba_darknet.errors import Place
 from numba_darknet.formats.files import StrPath, exists
 from numba_darknet.formats.lists import scan_list
+from numba_darknet.formats.spelling import is_hidden_file
 
 PICTURE_SUFFIX = re.compile(r"\.(jpe?g|jfif|jp2|png|bmp|p[bgnp]m|gif|tiff?|webp|heic|avif)", re.I)
 _LIST_SUFFIXES = (".txt", ".list", ".lst")
@@ -43,8 +44,7 @@ def _matching(pattern: str) -> list[Path]:
 
 def _in_folder(folder: Path) -> list[Path]:
     try:
-        # Hidden files include the "._name.jpg" that macOS leaves beside each picture.
-        files = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+        files = sorted(path for path in folder.iterdir() if not is_hidden_file(path.name))
     except OSError as error:
         raise Place(folder).error(
             f"cannot be read: {error.strerror}.", "Check its permissions."

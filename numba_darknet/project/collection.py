@@ -14,6 +14,7 @@ from numba_darknet.formats.dataset import Sample
 from numba_darknet.formats.files import plain_path
 from numba_darknet.formats.pictures import picture_size
 from numba_darknet.formats.sources import PICTURE_SUFFIX
+from numba_darknet.formats.spelling import folded, is_hidden_file
 from numba_darknet.formats.text import Doubts, quote
 
 PROJECT_MARK = ".nd-project"
@@ -56,7 +57,7 @@ class Source:
         self.doubts = Doubts()
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for picture in self.pictures:
-            self._by_stem[picture.stem.lower()].append(picture)
+            self._by_stem[folded(picture.stem)].append(picture)
 
     def ending_in(self, *suffixes: str) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in suffixes]
@@ -65,7 +66,7 @@ class Source:
         """Whatever their folder and suffix: labels often keep the path of another machine."""
         path = plain_path(name)
         stem = path.stem if PICTURE_SUFFIX.fullmatch(path.suffix) else path.name
-        return self._by_stem.get(stem.lower(), [])
+        return self._by_stem.get(folded(stem), [])
 
     def find_picture(self, name: str, labels: Path) -> Path | None:
         """Of several with that name, the one that fits its folders, or else those of `labels`."""
@@ -141,8 +142,8 @@ def files_below(folder: Path) -> list[Path]:
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        files += [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
+        folders[:] = sorted(name for name in folders if not is_hidden_file(name))
+        files += [Path(parent, name) for name in sorted(names) if not is_hidden_file(name)]
     return files
 
 

@@ -12,10 +12,10 @@ import yaml
 from numba_darknet.errors import DarknetError, Place
 from numba_darknet.formats import limits
 from numba_darknet.formats.files import exists, open_input, plain_path
-from numba_darknet.formats.labels import is_polygon, label_path
+from numba_darknet.formats.labels import is_polygon, label_lines, label_path
 from numba_darknet.formats.lists import read_list
 from numba_darknet.formats.names import number_names
-from numba_darknet.formats.text import quote, read_lines
+from numba_darknet.formats.text import quote
 from numba_darknet.project.collection import (
     Collection,
     Labelled,
@@ -121,6 +121,5 @@ def _pictures(entry: str, content: dict[str, Any], path: Path) -> list[Path]:
 
 def _has_polygons(labels: Path) -> bool:
     with suppress(DarknetError):
-        lines = read_lines(labels, "a label file", limits.LABEL_BYTES)
-        return any(is_polygon(line.text) for line in lines)
+        return any(is_polygon(line.text) for line in label_lines(labels))
     return False
