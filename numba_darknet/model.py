@@ -8,12 +8,15 @@ from numpy.typing import NDArray
 from numba_darknet.errors import Place
 from numba_darknet.formats.cfg import read_cfg
 from numba_darknet.formats.files import StrPath
-from numba_darknet.formats.weights import LayerArrays, read_weights, write_weights
+from numba_darknet.formats.weights import LayerArrays, WeightsInfo, read_weights, write_weights
 from numba_darknet.graph.graph import Graph, build_graph
 from numba_darknet.kernels.tensor import padded
 from numba_darknet.kernels.update import ROW
 from numba_darknet.layers import REGISTRY
 from numba_darknet.plan.emission import ParamKey
+from numba_darknet.targets.cpu.machine import free_memory
+
+FLOAT_BYTES = 4
 
 
 def read_graph(
@@ -23,6 +26,30 @@ def read_graph(
     lenient: bool = False,
 ) -> Graph:
     return build_graph(read_cfg(cfg, overrides), REGISTRY, size, lenient)
+
+
+def stored_layers(graph: Graph) -> list[LayerArrays]:
+    """The layers that are read from a weights file, with their sizes and no arrays."""
+    return [
+        LayerArrays(
+            node.index,
+            node.layer.title,
+            [],
+            FLOAT_BYTES * sum(param.size for param in node.params if param.loaded),
+        )
+        for node in graph.nodes
+        if node.params and not node.layer.dontload
+    ]
+
+
+def weights_for(
+    graph: Graph, weights: StrPath, layers: list[LayerArrays], *, allow_backbone: bool
+) -> WeightsInfo:
+    """Fills the arrays that `layers` have, if the file fits the graph."""
+    end = graph.heads[0].index - 1 if graph.heads else None
+    return read_weights(
+        weights, layers, allow_backbone=allow_backbone, backbone_end=end, cfg=graph.path
+    )
 
 
 class Model:
@@ -35,7 +62,11 @@ class Model:
         end = 0
         for key, param in params.items():
             self.offsets[key], end = end, end + padded(param.size, ROW)
+        if weights is not None:  # a wrong or over-long file is refused before anything is allocated
+            weights_for(graph, weights, stored_layers(graph), allow_backbone=training)
         try:
+            if 4 * end > free_memory():  # the system would promise it, and then end the process
+                raise MemoryError
             self.values = np.zeros(max(end, ROW), np.float32)
         except (MemoryError, ValueError):
             cause = f"its parameters need {4 * end / 2**30:,.1f} GB, more than there is."
@@ -76,15 +107,7 @@ class Model:
             LayerArrays(node.index, node.layer.title, [self.arrays[key] for key in own])
             for node, own in zip(nodes, keys, strict=True)
         ]
-        heads = self.graph.heads
-        backbone_end = heads[0].index - 1 if heads else None
-        info = read_weights(
-            weights,
-            layers,
-            allow_backbone=allow_backbone,
-            backbone_end=backbone_end,
-            cfg=self.graph.path,
-        )
+        info = weights_for(self.graph, weights, layers, allow_backbone=allow_backbone)
         self.seen, self._of_2015 = info.seen, info.transposed
         if info.layers_read < len(nodes):
             Place(str(weights)).warn(

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from numba_darknet.formats.files import StrPath
-from numba_darknet.formats.weights import HEADER_BYTES, LayerArrays, read_weights
+from numba_darknet.formats.weights import HEADER_BYTES
 from numba_darknet.graph.graph import Graph, Node
-
-FLOAT_BYTES = 4
+from numba_darknet.model import FLOAT_BYTES, stored_layers, weights_for
 
 
 @dataclass(frozen=True)
@@ -55,20 +54,6 @@ def summarise(graph: Graph, weights: StrPath | None = None) -> Summary:
     )
 
 
-def stored_layers(graph: Graph) -> list[LayerArrays]:
-    """The layers that are read from a weights file, with their sizes and no arrays."""
-    return [
-        LayerArrays(
-            node.index,
-            node.layer.title,
-            [],
-            FLOAT_BYTES * sum(param.size for param in node.params if param.loaded),
-        )
-        for node in graph.nodes
-        if node.params and not node.layer.dontload
-    ]
-
-
 def _layer_summary(node: Node) -> LayerSummary:
     return LayerSummary(
         node.index,
@@ -83,9 +68,8 @@ def _layer_summary(node: Node) -> LayerSummary:
 
 
 def _weights_summary(graph: Graph, weights: StrPath) -> WeightsSummary:
-    layers, heads = stored_layers(graph), graph.heads
-    end = heads[0].index - 1 if heads else None
-    info = read_weights(weights, layers, allow_backbone=True, backbone_end=end, cfg=graph.path)
+    layers = stored_layers(graph)
+    info = weights_for(graph, weights, layers, allow_backbone=True)
     missing = layers[info.layers_read :]
     iteration = info.seen // max(graph.net.rows_per_update, 1)
     return WeightsSummary(info.seen, iteration, missing[0].index if missing else len(graph.nodes))

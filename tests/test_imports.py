@@ -16,7 +16,7 @@ ENGINE = {
     "graph": {"formats", "kernels"},
     "layers": {"formats", "graph", "kernels"},
     "plan": {"graph", "kernels", "targets"},
-    "model": {"formats", "graph", "kernels", "layers", "plan"},
+    "model": {"formats", "graph", "kernels", "layers", "plan", "targets"},
 }
 
 

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from numba_darknet.cli.darknet.translation import GROUPS, translate
+from numba_darknet.cli.limit_flag import scaled_limits
 from numba_darknet.cli.model_names import ModelCommand
 from numba_darknet.cli.output import show_error, show_warning
 from numba_darknet.errors import DarknetError, DarknetWarning
@@ -78,7 +79,10 @@ def _root(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Train and run Darknet (YOLO) networks."""
+    """Train and run Darknet (YOLO) networks.
+
+    Every command also takes --limit-scale N, which multiplies the limits on the size of its input.
+    """
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -86,8 +90,8 @@ def run(arguments: Sequence[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the code page
     try:
-        with _one_line_warnings():
-            line = translate(arguments)
+        with _one_line_warnings(), scaled_limits(arguments) as others:
+            line = translate(others)
             _app_for(line.arguments)(line.arguments, prog_name="nd", obj=line)
     except SystemExit as stop:
         return int(stop.code or 0)

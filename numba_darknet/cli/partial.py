@@ -19,8 +19,7 @@ def partial(
 ) -> None:
     """Cut a backbone: keep the weights of the first layers, and reset the iteration."""
     from numba_darknet.formats.backbone import write_backbone
-    from numba_darknet.model import read_graph
-    from numba_darknet.summary import stored_layers
+    from numba_darknet.model import read_graph, stored_layers
 
     graph = read_graph(cfg, lenient=True)
     layers = stored_layers(graph)

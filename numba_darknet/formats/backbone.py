@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from numba_darknet.errors import Place
+from numba_darknet.formats import limits
 from numba_darknet.formats.files import atomic_write, exists, open_input
 from numba_darknet.formats.sniff import HEAD_BYTES
 from numba_darknet.formats.weights import (
@@ -37,6 +38,7 @@ def write_backbone(source: Path, target: Path, layers: Sequence[LayerArrays], co
                 f"layers 0 to {count - 1} need {header + needed} bytes, but the file has {size}.",
                 "Keep fewer layers, or give the cfg that these weights were trained with.",
             )
+        limits.WEIGHTS_BYTES.check(size, place)
         if size - header not in ends:
             place.warn(
                 f"the cfg needs {header + ends[-1]} bytes, but the file has {size}. The backbone "

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from numba_darknet.errors import DarknetError, Place
 
-SCALE_VARIABLE = "ND_LIMIT_SCALE"
+SCALE_FLAG, SCALE_VARIABLE = "--limit-scale", "ND_LIMIT_SCALE"
 MB = 1 << 20
 GB = 1 << 30
 
@@ -22,13 +22,14 @@ class Limit:
 
     def check(self, amount: int, place: Place) -> None:
         if amount > self.value:
-            raise self.error(place)
+            raise self.error(place, amount)
 
-    def error(self, place: Place) -> DarknetError:
+    def error(self, place: Place, amount: int = 0) -> DarknetError:
+        scale = max(math.ceil(2 * _scale()), -(-amount // self.default))
         return place.error(
             f"over the limit of {self.value:,} {self.unit}.",
-            f"If this is intended, set the environment variable {SCALE_VARIABLE}="
-            f"{2 * _scale():g} (or more); it multiplies every limit.",
+            f"If this is intended, add {SCALE_FLAG} {scale} (or more), or set the environment "
+            f"variable {SCALE_VARIABLE}={scale}; either multiplies every limit.",
         )
 
 
@@ -39,7 +40,7 @@ def _scale() -> float:
     except ValueError:
         scale = math.nan
     if not 0 < scale < 1e9:
-        raise Place(SCALE_VARIABLE).error(
+        raise Place(f"{SCALE_FLAG} or {SCALE_VARIABLE}").error(
             f"{text!r} is not a usable factor.", "Set it to a positive number, such as 2."
         )
     return scale
@@ -58,4 +59,9 @@ ANNOTATION_BYTES = Limit(2 * GB, "bytes for a COCO file")
 LINE_LENGTH = Limit(MB, "characters in a line")
 PICTURE_PIXELS = Limit(500_000_000, "pixels in a picture")
 NETWORK_SIDE = Limit(16_384, "pixels per side of a network's input")
+LAYER_SIDE = Limit(32_768, "pixels per side of a layer")
+LAYER_CHANNELS = Limit(2**27, "channels in a layer")
+LAYER_TABLE = Limit(2**27, "values in a layer that flattens or rearranges them")
+LAYER_REPEATS = Limit(20_000, "time steps, [local] positions or phases of a stride")
+CLASSES = Limit(200_000, "classes")
 WEIGHTS_BYTES = Limit(16 * GB, "bytes for a weights file")

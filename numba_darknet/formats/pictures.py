@@ -24,6 +24,7 @@ Picture = StrPath | Image.Image | NDArray[np.uint8]
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "JPEG2000")
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _NEARLY_BLACK = 32
+_WEBP_HEADER_BYTES = 30
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -87,6 +88,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     with open_input(path, "a picture") as (file, size):
         if not size:
             raise place.error("the file is empty.", "Replace it or leave it out.")
+        _check_webp_canvas(file.read(_WEBP_HEADER_BYTES), place)
         try:
             image = Image.open(file, formats=_FORMATS)
         except UnidentifiedImageError:
@@ -100,7 +102,15 @@ def _opened(path: Path) -> Iterator[Image.Image]:
             raise limits.PICTURE_PIXELS.error(place) from None
         except Exception as error:
             raise _damaged(place, error) from None
+        limits.PICTURE_PIXELS.check(image.width * image.height, place)
         yield image
+
+
+def _check_webp_canvas(head: bytes, place: Place) -> None:
+    """Pillow allocates a WebP's canvas as it opens the file."""
+    if head[8:16] == b"WEBPVP8X":
+        width, height = (1 + int.from_bytes(head[at : at + 3], "little") for at in (24, 27))
+        limits.PICTURE_PIXELS.check(width * height, place)
 
 
 def _decode(image: Image.Image, channels: int, place: Place) -> NDArray[np.uint8]:
@@ -152,6 +162,8 @@ def _to_eight_bits(image: Image.Image, place: Place) -> Image.Image:
 
 
 def _damaged(place: Place, error: Exception) -> DarknetError:
+    if isinstance(error, MemoryError):
+        return place.error("there is not enough memory to decode it.", "Scale it down first.")
     return place.error(
         f"the picture is truncated or damaged ({error}).", "Replace it or leave it out."
     )

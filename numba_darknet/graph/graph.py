@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from numba_darknet.errors import DarknetError, raise_all, warn
+from numba_darknet.errors import DarknetError, Place, raise_all, warn
+from numba_darknet.formats import limits
 from numba_darknet.formats.cfg import Cfg, Section
 from numba_darknet.formats.text import nearest
 from numba_darknet.graph.head import Head
 from numba_darknet.graph.layer import INPUT, Layer, Param, Shape, SizeError
 from numba_darknet.graph.net import NetOptions
+from numba_darknet.graph.options import LARGEST_COUNT
 
 # How far the search for a size that works goes; no network shrinks its input by more.
 SIZE_SEARCH = 256
@@ -68,6 +70,15 @@ class Graph:
     def default_outputs(self) -> list[int]:
         return [head.index for head in self.heads] or [self.last_output]
 
+    def check_countable(self, pixels: int, channels: int) -> None:
+        """Kernels divide and compare these as 32-bit numbers, however much memory there is."""
+        if max(pixels, channels) > LARGEST_COUNT:
+            raise Place(self.path).error(
+                f"a layer has {pixels:,} pixels of {channels:,} channels in one mini-batch, "
+                f"and kernels count to {LARGEST_COUNT:,}.",
+                "Use a smaller batch, width or height, or in training more subdivisions.",
+            )
+
 
 def build_graph(
     cfg: Cfg,
@@ -94,6 +105,10 @@ def build_graph(
     except SizeError as error:
         raise DarknetError(f"{error}\n{_sizes_that_work(layers, shape)}") from None
     graph = Graph(cfg.path, net, shape, nodes)
+    if graph.recurrent:
+        limits.LAYER_REPEATS.check(net.time_steps, net.place("time_steps"))
+    for head in graph.heads:
+        limits.CLASSES.check(head.classes, head.place("classes"))
     faults = net.faults() + [error for head in graph.heads for error in _head_errors(graph, head)]
     if not lenient:
         raise_all(faults)
@@ -126,6 +141,7 @@ def _connect(layers: list[Layer], network_input: Shape) -> tuple[Node, ...]:
         shape = layer.shape(*inputs)
         if min(shape) < 1:
             raise layer.size_error("size", f"leaves nothing of its {inputs[0]} input.")
+        _check_size(layer, inputs, shape)
         params, owner = tuple(layer.params(*inputs)), layer.index
         if (lender := layer.lender()) is not None:
             owner = nodes[lender].owner
@@ -133,6 +149,16 @@ def _connect(layers: list[Layer], network_input: Shape) -> tuple[Node, ...]:
             params = ()
         nodes.append(Node(layer, sources, inputs, shape, params, owner))
     return tuple(nodes)
+
+
+def _check_size(layer: Layer, inputs: tuple[Shape, ...], shape: Shape) -> None:
+    """Planning takes time and memory in step with these, before it knows whether all fits."""
+    place = layer.section.place
+    limits.LAYER_CHANNELS.check(max(shape.c, inputs[0].c), place)
+    limits.LAYER_SIDE.check(max(shape.h, shape.w), place)
+    limits.LAYER_REPEATS.check(layer.repeats(*inputs), place)
+    if layer.uses_table:
+        limits.LAYER_TABLE.check(max(shape.size, inputs[0].size), place)
 
 
 def _check_loan(layer: Layer, needed: tuple[Param, ...], owner: Node) -> None:

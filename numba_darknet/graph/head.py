@@ -24,8 +24,8 @@ class Candidates(NamedTuple):
 class Head(Layer):
     classes: Positive = 20
     max: MaxBoxes = 200
-    jitter: NonNegative = 0.2
-    resize: Annotated[float, Range(1e-3)] = 1.0
+    jitter: Annotated[float, Range(0, 1e3)] = 0.2
+    resize: Annotated[float, Range(1e-3, 1e3)] = 1.0
     random: NonNegative = 0.0
     small_object: bool = False
 

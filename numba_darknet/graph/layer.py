@@ -89,6 +89,15 @@ class Layer(Options):
         """Whether `emit_forward` adds `Emitter.residual` to its result."""
         return False
 
+    @property
+    def uses_table(self) -> bool:
+        """Whether its plan may list a place for every value of a row, as flattening does."""
+        return self.FLAT
+
+    def repeats(self, *inputs: Shape) -> int:
+        """How many times a plan may hold its work: once for each position or phase of a stride."""
+        return 1
+
     def sources(self) -> tuple[int, ...]:
         """The layers whose outputs are this one's inputs."""
         return (self.index - 1,)

@@ -60,7 +60,7 @@ class NetOptions(Options):
     flip: bool = True
     min_crop: Count = 0
     max_crop: Count = 0
-    blur: Count = 0
+    blur: Annotated[int, Range(0, 1000)] = 0
     gaussian_noise: Count = 0
     mixup: Count = 0
     cutmix: bool = False

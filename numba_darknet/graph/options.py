@@ -10,10 +10,12 @@ from typing import Annotated, Any, ClassVar, Self, Union, get_args, get_origin, 
 from numba_darknet.errors import DarknetError, Place
 from numba_darknet.formats.cfg import Entry, Section
 from numba_darknet.formats.files import find_file
-from numba_darknet.formats.text import nearest, quote
+from numba_darknet.formats.text import nearest, quote_code
 
 LARGEST_COUNT = 2**31 - 1
 LARGEST_REAL = 3.4e38
+# Kernels compare positions as 32-bit numbers, and a window reaches size x dilation pixels far.
+LARGEST_SPAN = 2**15
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Choice:
         if word not in self._words:
             guess = nearest(word, self._words)
             raise entry.place.error(
-                f"{quote(word)} is not a supported {entry.key}.",
+                f"{quote_code(word)} is not a supported {entry.key}.",
                 (f"Did you mean {guess}? " if guess else "") + f"Use: {', '.join(self._words)}.",
             )
         return word
@@ -46,6 +48,8 @@ class Choice:
 
 Positive = Annotated[int, Range(1, LARGEST_COUNT)]
 Count = Annotated[int, Range(0, LARGEST_COUNT)]
+Span = Annotated[int, Range(1, LARGEST_SPAN)]
+Padding = Annotated[int, Range(0, LARGEST_SPAN)]
 NonNegative = Annotated[float, Range(0)]
 Fraction = Annotated[float, Range(0, 1)]
 
@@ -147,7 +151,7 @@ def _refuse(section: Section, entry: Entry, when: str) -> None:
 
 def _report_unknown(section: Section, entry: Entry, known: Collection[str]) -> None:
     guess = nearest(entry.key, known)
-    cause = f"[{section.kind}] has no key {quote(entry.key)}"
+    cause = f"[{section.kind}] has no key {quote_code(entry.key)}"
     hint = f"Did you mean {guess}?" if guess else ""
     if entry.place.line is None:  # an override that does nothing is never what was meant
         raise entry.place.error(f"{cause}.", hint or f"Its keys are: {', '.join(known)}.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Param, Shape
-from numba_darknet.graph.options import Count, Positive
+from numba_darknet.graph.options import Padding, Positive, Span
 from numba_darknet.kernels.passes import Window
 from numba_darknet.layers.parts.binarised import Binarised
 from numba_darknet.layers.parts.blurring import Antialiasing, Blur
@@ -19,14 +19,14 @@ XNOR_BITS = 32
 @dataclass(frozen=True, kw_only=True)
 class Convolutional(Weighted):
     filters: Positive = 1
-    size: Positive = 1
-    stride: Positive = 1
-    stride_x: Positive | None = None
-    stride_y: Positive | None = None
+    size: Span = 1
+    stride: Span = 1
+    stride_x: Span | None = None
+    stride_y: Span | None = None
     pad: bool = False
-    padding: Count = 0
+    padding: Padding = 0
     groups: Positive = 1
-    dilation: Positive = 1
+    dilation: Span = 1
     flipped: bool = False
     binary: bool = False
     xnor: bool = False
@@ -92,6 +92,9 @@ class Convolutional(Weighted):
             *self.norm_params(self.filters),
             Param("weights", shape, spread=spread, decays=True, flipped=self.flipped, limit=limit),
         ]
+
+    def repeats(self, *inputs: Shape) -> int:
+        return min(self.window.stride_y, inputs[0].h) * min(self.window.stride_x, inputs[0].w)
 
     def lender(self) -> int | None:
         if self.share_index is None:

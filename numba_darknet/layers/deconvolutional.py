@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Param, Shape
-from numba_darknet.graph.options import Count, Positive
+from numba_darknet.graph.options import Padding, Positive, Span
 from numba_darknet.graph.rewired import Rewired
 from numba_darknet.kernels.copies import as_deposit, copy
 from numba_darknet.kernels.language import Floats
@@ -22,10 +22,10 @@ DEVIATION = 0.02
 @dataclass(frozen=True, kw_only=True)
 class Deconvolutional(Weighted):
     filters: Positive = 1
-    size: Positive = 1
-    stride: Positive = 1
+    size: Span = 1
+    stride: Span = 1
     pad: bool = False
-    padding: Count = 0
+    padding: Padding = 0
 
     @property
     def window(self) -> Window:
@@ -44,6 +44,10 @@ class Deconvolutional(Weighted):
             *self.norm_params(self.filters),
             Param("weights", (x.c, self.filters, self.size, self.size), spread=spread, decays=True),
         ]
+
+    def repeats(self, *inputs: Shape) -> int:
+        y = self.shape(*inputs)
+        return min(self.stride, y.h) * min(self.stride, y.w)
 
     def convolution(self, e: Emitter) -> Convolution:
         return Transposed(self.window, channels=self.filters, filters=e.source.c, groups=1)

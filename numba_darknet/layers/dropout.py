@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from numba_darknet.graph.emitter import SEED, Emitter
-from numba_darknet.graph.options import Count, NonNegative, Range
+from numba_darknet.graph.options import LARGEST_SPAN, Count, Range
 from numba_darknet.kernels.copies import as_deposit
 from numba_darknet.kernels.language import Lanes, Words, uniform, where
 from numba_darknet.kernels.passes import Elementwise, kernel
@@ -21,7 +21,7 @@ DEFAULT_SIDE = 7
 class Dropout(Joining):
     probability: Annotated[float, Range(0, 0.999999)] = 0.2
     dropblock: bool = False
-    dropblock_size_rel: NonNegative = 0.0
+    dropblock_size_rel: Annotated[float, Range(0, LARGEST_SPAN)] = 0.0
     dropblock_size_abs: Count = 0
 
     IN_PLACE = True

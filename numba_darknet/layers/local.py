@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Param, Shape
-from numba_darknet.graph.options import Positive
+from numba_darknet.graph.options import Positive, Span
 from numba_darknet.graph.rewired import Rewired
 from numba_darknet.kernels.copies import as_deposit
 from numba_darknet.kernels.language import Floats
@@ -32,10 +32,17 @@ class Local(Activated):
     """Each position's window is copied into a vector, and then is a [connected] of its own."""
 
     filters: Positive = 1
-    size: Positive = 1
-    stride: Positive = 1
+    size: Span = 1
+    stride: Span = 1
     pad: bool = False
     activation: ActivationName = "logistic"
+
+    @property
+    def uses_table(self) -> bool:
+        return True
+
+    def repeats(self, *inputs: Shape) -> int:
+        return self.shape(*inputs).size // self.filters
 
     def shape(self, *inputs: Shape) -> Shape:
         x, used = inputs[0], 1 if self.pad else self.size

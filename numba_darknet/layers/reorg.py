@@ -23,6 +23,10 @@ class Reorg3d(Layer):
     stride: Positive = 1
     reverse: bool = False
 
+    @property
+    def uses_table(self) -> bool:
+        return True
+
     def shape(self, *inputs: Shape) -> Shape:
         (c, h, w), s = inputs[0], self.stride
         if c % (divisor := self.channel_divisor()):

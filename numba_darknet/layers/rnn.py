@@ -5,7 +5,7 @@ from typing import Annotated
 
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Shape
-from numba_darknet.graph.options import Count, Positive, Range
+from numba_darknet.graph.options import Padding, Positive, Range, Span
 from numba_darknet.kernels.copies import as_deposit, copy
 from numba_darknet.layers.connected import Connected
 from numba_darknet.layers.convolutional import Convolutional
@@ -96,12 +96,12 @@ class Rnn(Summing):
 
 @dataclass(frozen=True, kw_only=True)
 class Crnn(Summing):
-    size: Positive = 3
+    size: Span = 3
     stride: Annotated[int, Range(1, 1)] = 1
-    dilation: Positive = 1
+    dilation: Span = 1
     groups: Positive = 1
     pad: bool = False
-    padding: Count = 0
+    padding: Padding = 0
     xnor: bool = False
 
     # pjreddie's names, which come with other defaults.

@@ -46,6 +46,7 @@ class Emission:
     ) -> None:
         self.graph, self.target, self.rows, self.storage = graph, target, rows, storage
         self.params, self.lessons = params, lessons
+        graph.check_countable(self.extent(INPUT).pixels, graph.input.c)
         self.launches: list[Launch] = []
         self.prepare: list[Launch] = []
         self.input = Floats(Buffer(rows * graph.input.size, persistent=True))
@@ -81,6 +82,7 @@ class Emission:
         return Extent(self.rows, shape.h, shape.w, shape.c)
 
     def new_tensor(self, like: Extent, persistent: bool = False) -> Tensor:
+        self.graph.check_countable(like.pixels, like.c)
         step = padded(like.c, self.target.granule)
         data = Floats(Buffer(like.pixels * step, persistent))
         return Tensor(like.n, like.h, like.w, like.c, data, step)

@@ -6,7 +6,7 @@ from pathlib import Path
 from numba_darknet.errors import DarknetError, Place
 from numba_darknet.formats.backbone import write_backbone
 from numba_darknet.formats.files import StrPath, exists, missing_file
-from numba_darknet.summary import stored_layers
+from numba_darknet.model import stored_layers
 from numba_darknet.zoo import Files, is_file
 from numba_darknet.zoo.catalogue import IMAGENET_NAMES, Entry, Published
 from numba_darknet.zoo.checking import quiet_graph

@@ -6,8 +6,7 @@ from urllib.request import OpenerDirector, Request
 import pytest
 from support.offline import local_only
 
-from numba_darknet.model import read_graph
-from numba_darknet.summary import stored_layers
+from numba_darknet.model import read_graph, stored_layers
 from numba_darknet.zoo.catalogue import MODELS
 from numba_darknet.zoo.classes import coco_names
 from numba_darknet.zoo.fetching import addresses

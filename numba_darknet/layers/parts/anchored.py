@@ -41,6 +41,12 @@ class Anchored(Head):
     # Entries that a box has beyond its four, and that move the objectness and the classes back.
     UNCERTAINTIES: ClassVar[int] = 0
 
+    def __post_init__(self) -> None:
+        if (given := len(self.anchors) // 2) > self.num:
+            masked = self.anchor_count > self.num
+            fate = "the mask's are used too" if masked else "the surplus is not used"
+            self.place("anchors").warn(f"anchors holds {given} pairs, but num={self.num}; {fate}.")
+
     @property
     def entries(self) -> int:
         """The channels of one prediction."""

@@ -38,17 +38,6 @@ class Masked(Anchored):
     nms_kind: Annotated[str, Choice(("default", "greedynms", "diounms", "cornersnms"))] = "default"
     beta_nms: NonNegative = 0.6
 
-    def __post_init__(self) -> None:
-        if len(self.anchors) // 2 > self.num:
-            self.place("anchors").warn(
-                f"anchors holds {len(self.anchors) // 2} pairs, but num={self.num}; "
-                + (
-                    "the mask's are used too."
-                    if self.anchor_count > self.num
-                    else "the surplus is not used."
-                )
-            )
-
     @property
     def anchor_count(self) -> int:
         # Darknet reads stray memory for an anchor past `num`; a stock cfg means the listed one.

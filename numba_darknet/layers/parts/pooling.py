@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 
 from numba_darknet.graph.layer import Layer, Shape
-from numba_darknet.graph.options import Count, Positive
+from numba_darknet.graph.options import Padding, Span
 from numba_darknet.kernels.passes import Window
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pooled(Layer):
-    stride: Positive = 1
-    stride_x: Positive | None = None
-    stride_y: Positive | None = None
-    size: Positive | None = None
-    padding: Count | None = None
+    stride: Span = 1
+    stride_x: Span | None = None
+    stride_y: Span | None = None
+    size: Span | None = None
+    padding: Padding | None = None
 
     @property
     def total_padding(self) -> int:
