@@ -7,11 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from numba_darknet.graph.emitter import Emitter
-from numba_darknet.graph.head import Candidates
-from numba_darknet.graph.layer import Shape
 from numba_darknet.graph.options import Choice
 from numba_darknet.layers.parts import yolo_loss
-from numba_darknet.layers.parts.anchored import H, W, X, Y
+from numba_darknet.layers.parts.anchored import H, Survivors, W, X, Y
 from numba_darknet.layers.parts.masked import Masked
 
 
@@ -30,12 +28,15 @@ class GaussianYolo(Masked):
     def loss(self, e: Emitter) -> yolo_loss.Loss:
         return replace(super().loss(e), gaussian=True, uncertainty_weight=self.uc_normalizer)
 
-    def decode(self, output: NDArray[np.float32], thresh: float, network: Shape) -> Candidates:
-        found = self.survivors(output, thresh, least_objectness=thresh)
-        numbers, uncertainties = found.raw_boxes[:, ::2], found.raw_boxes[:, 1::2]
-        with np.errstate(over="ignore"):
-            numbers[:, W:] = np.exp(numbers[:, W:])
-            boxes = self.boxes(found.places, numbers, output.shape[1:], (network.w, network.h))
-        scores = found.scores * (1 - uncertainties.mean(axis=1))
+    def confident(self, output: NDArray[np.float32], thresh: float) -> Survivors:
+        found = super().confident(output, thresh)
+        scores = found.scores * (1 - found.raw_boxes[:, 1::2].mean(axis=1))
         kept = scores > thresh
-        return Candidates(boxes[kept], scores[kept], found.class_ids[kept])
+        return Survivors(
+            found.places[kept], found.class_ids[kept], scores[kept], found.raw_boxes[kept]
+        )
+
+    def in_cell(self, raw_boxes: NDArray[np.float32]) -> NDArray[np.float32]:
+        numbers = raw_boxes[:, ::2]
+        numbers[:, W:] = np.exp(numbers[:, W:])
+        return numbers

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from numba_darknet.formats.tree import ROOT, Tree, read_tree
 from numba_darknet.graph.emitter import Emitter
-from numba_darknet.graph.head import Candidates, MaxBoxes
+from numba_darknet.graph.head import MaxBoxes
 from numba_darknet.graph.layer import Shape
 from numba_darknet.graph.options import Range
 from numba_darknet.kernels.passes import Elementwise
@@ -83,16 +83,19 @@ class Region(Anchored):
         e.run(Elementwise(region_loss.assign_regions, loss, pictures, True, effort=10_000))
         emit_square_cost(e, loss.grid.delta)
 
-    def decode(self, output: NDArray[np.float32], thresh: float, network: Shape) -> Candidates:
+    def confident(self, output: NDArray[np.float32], thresh: float) -> Survivors:
         # Without the softmax a class score may exceed 1, and lift an unlikely object.
         least = thresh if self.softmax or self.tree else 0.0
         least = max(least, 0.5) if self.classfix == -1 else least
-        found = self._deepest(output, least) if self.tree else self.survivors(output, thresh, least)
-        raw, (rows, columns) = found.raw_boxes, output.shape[1:]
-        with np.errstate(over="ignore"):
-            raw[:, :W], raw[:, W:] = 1 / (1 + np.exp(-raw[:, :W])), np.exp(raw[:, W:])
-            boxes = self.boxes(found.places, raw, (rows, columns), (columns, rows))
-        return Candidates(boxes, found.scores, found.class_ids)
+        return self._deepest(output, least) if self.tree else self.survivors(output, thresh, least)
+
+    def in_cell(self, raw_boxes: NDArray[np.float32]) -> NDArray[np.float32]:
+        centres, sizes = raw_boxes[:, :W], raw_boxes[:, W:]
+        centres[...], sizes[...] = 1 / (1 + np.exp(-centres)), np.exp(sizes)
+        return raw_boxes
+
+    def anchor_unit(self, grid: tuple[int, ...], network: Shape) -> tuple[int, int]:
+        return grid[1], grid[0]
 
     def _deepest(self, output: NDArray[np.float32], least_objectness: float) -> Survivors:
         """Each object's last class that is more likely than not, with that probability alone."""

@@ -6,8 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from numba_darknet.graph.emitter import Emitter
-from numba_darknet.graph.head import Candidates
-from numba_darknet.graph.layer import Shape
 from numba_darknet.layers.parts import yolo_loss
 from numba_darknet.layers.parts.anchored import OBJECTNESS, W
 from numba_darknet.layers.parts.masked import Masked
@@ -39,11 +37,7 @@ class Yolo(Masked):
             reports_overlap=self.show_details and self.iou_loss != "mse",
         )
 
-    def decode(self, output: NDArray[np.float32], thresh: float, network: Shape) -> Candidates:
-        found = self.survivors(output, thresh, least_objectness=thresh)
-        sizes = found.raw_boxes[:, W:]
-        with np.errstate(over="ignore"):  # a barely trained network's boxes may be infinite
-            sizes[...] = 4 * np.square(sizes) if self.new_coords else np.exp(sizes)
-            picture = network.w, network.h
-            boxes = self.boxes(found.places, found.raw_boxes, output.shape[1:], picture)
-        return Candidates(boxes, found.scores, found.class_ids)
+    def in_cell(self, raw_boxes: NDArray[np.float32]) -> NDArray[np.float32]:
+        sizes = raw_boxes[:, W:]
+        sizes[...] = 4 * np.square(sizes) if self.new_coords else np.exp(sizes)
+        return raw_boxes

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from numba_darknet.errors import DarknetError
 from numba_darknet.formats.tree import read_class_map
 from numba_darknet.graph.emitter import Cost, Emitter, Truth
-from numba_darknet.graph.head import Head
+from numba_darknet.graph.head import Candidates, Head
+from numba_darknet.graph.layer import Shape
 from numba_darknet.graph.options import Range
 from numba_darknet.kernels.copies import copy
 from numba_darknet.kernels.language import Floats, Lanes, Vec, device, maximum, where
@@ -110,6 +111,34 @@ class Anchored(Head):
             per_cell=e.output.c // self.entries,
             focal=focal,
         )
+
+    def decode(self, output: NDArray[np.float32], thresh: float, network: Shape) -> Candidates:
+        found = self.confident(output, thresh)
+        boxes = self.placed(found.places, found.raw_boxes, output.shape[1:], network)
+        return Candidates(boxes, found.scores, found.class_ids)
+
+    def confident(self, output: NDArray[np.float32], thresh: float) -> Survivors:
+        return self.survivors(output, thresh, least_objectness=thresh)
+
+    def placed(
+        self,
+        places: NDArray[np.intp],
+        raw_boxes: NDArray[np.float32],
+        grid: tuple[int, ...],
+        network: Shape,
+    ) -> NDArray[np.float32]:
+        """Boxes as fractions of the network's input. It overwrites `raw_boxes`."""
+        with np.errstate(over="ignore"):  # a barely trained network's boxes may be infinite
+            numbers = self.in_cell(raw_boxes)
+            return self.boxes(places, numbers, grid, self.anchor_unit(grid, network))
+
+    def in_cell(self, raw_boxes: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The `numbers` that `boxes` takes, made in place."""
+        raise NotImplementedError
+
+    def anchor_unit(self, grid: tuple[int, ...], network: Shape) -> tuple[int, int]:
+        """The picture's width and height in the unit of the anchors."""
+        return network.w, network.h
 
     def survivors(
         self, output: NDArray[np.float32], thresh: float, least_objectness: float
