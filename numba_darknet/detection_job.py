@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from numba_darknet import predictions
 from numba_darknet.background import WorkBehind, read_ahead, work_ahead
-from numba_darknet.drawing import draw_detections
+from numba_darknet.drawing import draw
 from numba_darknet.errors import DarknetError
 from numba_darknet.formats.files import make_folder
 from numba_darknet.formats.growing import JsonList
@@ -152,8 +151,8 @@ class DetectionJob:
         self.watcher.found(Finding(item, found, size, seconds, frame))
         return found
 
-    def _draw(self, pixels: Pixels, found: list[Detection]) -> Image.Image:
-        return draw_detections(pixels, found if self.boxes_drawn else [])
+    def _draw(self, pixels: Pixels, found: list[Detection]) -> Pixels:
+        return draw(pixels, found if self.boxes_drawn else [])
 
     def _save(
         self, pixels: Pixels, found: list[Detection], drawing: Path | None, labels: Path | None

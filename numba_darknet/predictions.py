@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from numba_darknet.errors import Place
@@ -86,7 +88,8 @@ def _identity(path: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def save_drawing(path: Path, image: Image.Image) -> None:
+def save_drawing(path: Path, pixels: NDArray[np.uint8]) -> None:
+    image = Image.fromarray(pixels)
     with atomic_write(path, durable=False) as file:
         if path.suffix == ".png":
             image.save(file, "PNG", compress_level=1)

@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from numba_darknet.cli.darknet.flags import help_on
 from numba_darknet.cli.darknet.translation import GROUPS, translate
 from numba_darknet.cli.limit_flag import scaled_limits
 from numba_darknet.cli.model_names import ModelCommand
@@ -52,6 +53,8 @@ def _app_for(arguments: Sequence[str]) -> typer.Typer:
     for name in [name for name in arguments[:1] if name in every] or every:
         if name in GROUPS:
             group = import_module(f"{__package__}.darknet.{name}").group
+            for one in group.registered_commands:
+                one.epilog = help_on(f"{name} {one.name}")
             app.add_typer(group, name=name, rich_help_panel="Darknet's command lines")
             continue
         command = getattr(import_module(f"{__package__}.{name}"), _COMMANDS[name])

@@ -56,10 +56,11 @@ class SoundCopier:
 
     def _copy(self, packet: "av.Packet[av.AudioStream]", tick: int) -> None:
         packet.pts = packet.dts = tick
-        self._reached = (tick + (packet.duration or 0)) * packet.time_base
+        end = (tick + (packet.duration or 0)) * packet.time_base
         if self._converting:
             for frame in packet.decode():
                 self._output.mux(self._stream.encode(frame))
         else:
             packet.stream = self._stream
             self._output.mux(packet)
+        self._reached = end

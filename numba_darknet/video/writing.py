@@ -9,7 +9,7 @@ from typing import NamedTuple
 import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
-from PIL import Image
+from numpy.typing import NDArray
 
 from numba_darknet.errors import Place
 from numba_darknet.formats.growing import GrowingFile
@@ -33,7 +33,7 @@ _KINDS = {
 }
 # Quick settings, since the encoder shares the cores with the network.
 _SETTINGS = {
-    "h264": {"preset": "superfast", "crf": "21", "bf": "0"},
+    "h264": {"preset": "ultrafast", "crf": "21", "x264-params": "cabac=1:deblock=0,0"},
     "mpeg4": {"flags": "+qscale", "global_quality": "354", "qmin": "3", "qmax": "3"},
     "libvpx-vp9": {"deadline": "realtime", "cpu-used": "8", "crf": "30", "b": "0"},
 }
@@ -68,14 +68,14 @@ class VideoWriter:
             if track.sound:
                 self._sound = SoundCopier(track, self._container, kind.sound_codecs, self._opened)
 
-    def add(self, frame: Frame, drawn: Callable[[], Image.Image]) -> None:
+    def add(self, frame: Frame, drawn: Callable[[], NDArray[np.uint8]]) -> None:
         """`drawn` gives the frame's picture, for which it may have to wait."""
         if not self._file.is_open:  # an earlier frame has failed, and told why
             return
         with self._writing():
             stream = self._stream
             picture = self._reformatter.reformat(
-                av.VideoFrame.from_numpy_buffer(np.asarray(drawn()), "rgb24"),
+                av.VideoFrame.from_numpy_buffer(drawn(), "rgb24"),
                 stream.width,
                 stream.height,
                 stream.pix_fmt,

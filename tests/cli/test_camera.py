@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 from support.command import run_nd
 from support.dots import write_detector
-from support.footage import cell_of, cells_in, dot_frame, read_frames
+from support.footage import cell_of, cells_in, dot_frame, read_frames, write_video
 
 from numba_darknet.network import Network
 from numba_darknet.video import live
@@ -43,6 +43,12 @@ class StandIn(HTTPServer):
 class Sender(BaseHTTPRequestHandler):
     def do_GET(self):
         self.send_response(200)
+        if self.path.endswith(".mkv"):
+            content = Path(self.path[1:]).read_bytes()
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content)
+            return
         self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=x")
         self.end_headers()
         with suppress(ConnectionError):
@@ -141,6 +147,12 @@ def test_a_streams_password_is_not_shown(detect, camera):
     assert (last["filename"], last["frame_id"]) == (camera.address, 16)
     assert (status, f"{camera.address}: no more frames come" in err) == (1, True)
     assert "secret" not in out + err
+
+
+def test_a_file_on_a_server_loses_no_frame(detect, camera):
+    write_video("live.mkv", 40)
+    status, out, _ = detect(f"{camera.address}.mkv", "--json", "-")
+    assert (status, cells_in(json.loads(out))) == (0, [[cell_of(n)] for n in range(40)])
 
 
 def test_a_camera_that_cannot_be_opened_is_reported(detect, monkeypatch):

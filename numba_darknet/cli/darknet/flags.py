@@ -119,3 +119,10 @@ RULES: dict[str, Rules] = {
 }
 
 KNOWN = {*EVERYWHERE, *(flag for rules in RULES.values() for flag in rules)}
+
+
+def help_on(command: str) -> str | None:
+    """The flags that do something, for the foot of a command's help."""
+    rules = RULES.get(command, {})
+    flags = [flag for flag, rule in rules.items() if isinstance(rule, str | Accepted)]
+    return f"Darknet's flags work too: {', '.join(flags)}." if flags else None
