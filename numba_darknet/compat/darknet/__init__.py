@@ -1,0 +1,100 @@
+"""A stand-in for Darknet's darknet.py. It needs neither the C library nor OpenCV."""
+
+# Scripts reach these through the module, as in darknet.POINTER(darknet.c_float).
+from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_void_p, cast, pointer
+
+from numba_darknet.compat.darknet._calls import classify, detect, detect_image, load_network
+from numba_darknet.compat.darknet._detections import (
+    BOX,
+    DETECTION,
+    DETNUMPAIR,
+    decode_detection,
+    do_nms_obj,
+    do_nms_sort,
+    free_batch_detections,
+    free_detections,
+    remove_negatives,
+)
+from numba_darknet.compat.darknet._images import (
+    IMAGE,
+    copy_image_from_bytes,
+    free_image,
+    letterbox_image,
+    load_image,
+    make_image,
+    rgbgr_image,
+)
+from numba_darknet.compat.darknet._networks import (
+    METADATA,
+    free_network_ptr,
+    get_network_boxes,
+    load_meta,
+    load_net,
+    load_net_custom,
+    network_height,
+    network_predict,
+    network_predict_batch,
+    network_width,
+    predict_image,
+    predict_image_letterbox,
+    reset_rnn,
+    set_gpu,
+)
+from numba_darknet.compat.darknet._showing import (
+    bbox2points,
+    class_colors,
+    draw_boxes,
+    print_detections,
+)
+
+predict = network_predict
+
+__all__ = [
+    "BOX",
+    "DETECTION",
+    "DETNUMPAIR",
+    "IMAGE",
+    "METADATA",
+    "POINTER",
+    "bbox2points",
+    "byref",
+    "c_char_p",
+    "c_float",
+    "c_int",
+    "c_void_p",
+    "cast",
+    "class_colors",
+    "classify",
+    "copy_image_from_bytes",
+    "decode_detection",
+    "detect",
+    "detect_image",
+    "do_nms_obj",
+    "do_nms_sort",
+    "draw_boxes",
+    "free_batch_detections",
+    "free_detections",
+    "free_image",
+    "free_network_ptr",
+    "get_network_boxes",
+    "letterbox_image",
+    "load_image",
+    "load_meta",
+    "load_net",
+    "load_net_custom",
+    "load_network",
+    "make_image",
+    "network_height",
+    "network_predict",
+    "network_predict_batch",
+    "network_width",
+    "pointer",
+    "predict",
+    "predict_image",
+    "predict_image_letterbox",
+    "print_detections",
+    "remove_negatives",
+    "reset_rnn",
+    "rgbgr_image",
+    "set_gpu",
+]

@@ -1,0 +1,121 @@
+"""Arrays of DETECTION, their suppression, and the lists that scripts make of them."""
+
+import ctypes
+from collections.abc import Iterable, Sequence
+from ctypes import POINTER, Structure, c_float, c_int
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numba_darknet.arguments import fraction, whole_number
+from numba_darknet.compat._rows import Array, suppress_in_place
+from numba_darknet.errors import Place
+from numba_darknet.layers.parts.anchored import CLASSES, OBJECTNESS
+from numba_darknet.scoring.nms import suppress
+
+Box = tuple[float, float, float, float]
+
+
+class BOX(Structure):
+    """A centre and a size."""
+
+    _fields_ = (("x", c_float), ("y", c_float), ("w", c_float), ("h", c_float))
+
+
+class DETECTION(Structure):
+    """One prediction. `prob[i]` is the confidence of class i, or 0 if it is below the threshold."""
+
+    _fields_ = (
+        ("bbox", BOX),
+        ("classes", c_int),
+        ("best_class_idx", c_int),
+        ("prob", POINTER(c_float)),
+        ("objectness", c_float),
+    )
+
+
+class DETNUMPAIR(NamedTuple):
+    """One picture's detections."""
+
+    num: int
+    dets: "ctypes.Array[DETECTION]"
+
+
+# DETECTION again, so that whole arrays are read and written without a loop in Python.
+_FIELDS = np.dtype(
+    {
+        "names": [field[0] for field in DETECTION._fields_],
+        "formats": ["4f4", "i4", "i4", "P", "f4"],
+    },
+    align=True,
+)
+
+
+def detections_of(rows: Array) -> "ctypes.Array[DETECTION]":
+    """From rows of a box, the objectness and the classes' confidences."""
+    detections = (DETECTION * len(rows))()
+    confidences = np.ascontiguousarray(rows[:, CLASSES:])
+    table = _table(detections)
+    table["bbox"], table["objectness"] = rows[:, :OBJECTNESS], rows[:, OBJECTNESS]
+    table["classes"] = confidences.shape[1]
+    table["best_class_idx"] = np.where(confidences.any(axis=1), confidences.argmax(axis=1), -1)
+    table["prob"] = confidences.ctypes.data + confidences.strides[0] * np.arange(len(rows))
+    vars(detections)["_confidences"] = confidences  # what `prob` points into
+    return detections
+
+
+def do_nms_sort(dets: Any, num: int, classes: int, nms: float) -> None:
+    """For each class apart, zeroes `prob` where a better box overlaps by more than `nms`."""
+    table, confidences = _views(dets, num, classes)
+    suppress_in_place(table["bbox"], confidences, fraction("nms", nms))
+
+
+def do_nms_obj(dets: Any, num: int, classes: int, nms: float) -> None:
+    """Sorts by objectness, and zeroes a box that a likelier one of any class overlaps too much."""
+    table, confidences = _views(dets, num, classes)
+    order = np.argsort(-table["objectness"], kind="stable")
+    for field in "bbox", "objectness", "best_class_idx":
+        table[field] = table[field][order]
+    dets._confidences[:num] = dets._confidences[order]
+    one_class, beaten = np.zeros(num, np.intp), np.ones(num, bool)
+    kept = suppress(table["bbox"], table["objectness"], one_class, fraction("nms", nms), None)
+    beaten[kept] = False
+    table["objectness"][beaten] = confidences[beaten] = 0
+
+
+def remove_negatives(
+    detections: Any, class_names: Sequence[Any], num: int
+) -> list[tuple[Any, float, Box]]:
+    """`(name, confidence, (x, y, w, h))` for each box and class whose confidence is not zero."""
+    table, confidences = _views(detections, num, len(class_names))
+    row, class_id = np.nonzero(confidences > 0)
+    columns = class_id.tolist(), confidences[row, class_id].tolist(), table["bbox"][row].tolist()
+    return [(class_names[i], score, tuple(box)) for i, score, box in zip(*columns, strict=True)]
+
+
+def decode_detection(detections: Iterable[tuple[Any, float, Box]]) -> list[tuple[str, str, Box]]:
+    """Turns each confidence into text: a percentage with up to two decimals."""
+    return [(str(name), str(round(100 * score, 2)), box) for name, score, box in detections]
+
+
+def free_detections(dets: Any, num: int) -> None:
+    """Python frees them with the last reference, so freed detections are still safe to read."""
+
+
+def free_batch_detections(batch: Any, num: int) -> None:
+    """As `free_detections`, for the result of `network_predict_batch`."""
+
+
+def _table(dets: Any) -> NDArray[Any]:
+    return np.frombuffer(dets, _FIELDS)
+
+
+def _views(dets: Any, num: int, classes: int) -> tuple[NDArray[Any], Array]:
+    if not hasattr(dets, "_confidences"):
+        raise Place("dets").error(
+            f"a {type(dets).__name__} will not do.", "Give what get_network_boxes has returned."
+        )
+    count, known = dets._confidences.shape
+    num, classes = whole_number("num", num, 0, count), whole_number("classes", classes, 1, known)
+    return _table(dets)[:num], dets._confidences[:num, :classes]
