@@ -1,9 +1,12 @@
 """Passes that only move values: between tensors, and to and from Darknet's planar order."""
 
-from numba_darknet.kernels.language import Floats, Lanes, gather, scatter
-from numba_darknet.kernels.passes import Elementwise, kernel
+from numba_darknet.kernels.language import Floats, Lanes, gather, minimum, scatter
+from numba_darknet.kernels.passes import Elementwise, Locality, kernel
 from numba_darknet.kernels.records import Record
-from numba_darknet.kernels.tensor import Deposit, Pixel, Tensor, deposit
+from numba_darknet.kernels.tensor import Deposit, Extent, Pixel, Tensor, ceil_div, deposit
+
+# Pixels exported at a time: a cache line of each plane, finished before the next planes evict it.
+RUN = 16
 
 
 class Copy(Record):
@@ -27,7 +30,14 @@ def as_deposit(tensor: Tensor, add: bool = False) -> Deposit:
 
 def copy(source: Tensor, target: Deposit, scale: float = 1.0, scalar: bool = False) -> Elementwise:
     """`scalar` is for runs of channels that do not start and end on whole vectors."""
-    return Elementwise(copy_values, Copy(source, target, scale), source.extent, scalar)
+    arguments = Copy(source, target, scale)
+    return Elementwise(copy_values, arguments, source.extent, scalar, locality=Locality(target))
+
+
+def export(tensor: Tensor, planes: Floats) -> Elementwise:
+    runs = Extent(tensor.n, tensor.h, ceil_div(tensor.w, RUN), tensor.c)
+    arguments, effort = Transposition(tensor, planes), 8 * min(RUN, tensor.w)
+    return Elementwise(to_planes, arguments, runs, effort=effort, locality=Locality(None))
 
 
 @kernel
@@ -48,7 +58,8 @@ def from_planes(a: Transposition, pixel: Pixel, c: Lanes) -> None:
 
 
 @kernel
-def to_planes(a: Transposition, pixel: Pixel, c: Lanes) -> None:
-    x, area = a.tensor, a.tensor.h * a.tensor.w
-    first = (pixel.image * x.c + c.first) * area + pixel.y * x.w + pixel.x
-    scatter(a.planes + first, area, x[pixel.at, c], x.c - c.first)
+def to_planes(a: Transposition, run: Pixel, c: Lanes) -> None:
+    x, area, left = a.tensor, a.tensor.h * a.tensor.w, run.x * RUN
+    planes, start = a.planes + (run.image * x.c + c.first) * area, run.y * x.w + left
+    for place in range(start, start + minimum(RUN, x.w - left)):
+        scatter(planes + place, area, x[run.image * area + place, c], x.c - c.first)

@@ -1,4 +1,4 @@
-"""What a layer can ask of a target: five loop patterns, each around a function of the layer's.
+"""What a layer can ask of a target: four loop patterns, each around a function of the layer's.
 
 The layer's function holds the arithmetic, for one group of lanes. Each target writes the loops,
 its *schedules*, once. `over` gives the positions and channels to cover; channels are rounded up to
@@ -38,6 +38,15 @@ class Window(Record):
     @property
     def taps(self) -> int:
         return self.size_y * self.size_x
+
+    @property
+    def height(self) -> int:
+        return (self.size_y - 1) * self.dilation_y + 1
+
+    @property
+    def is_point(self) -> bool:
+        """Whether each output sees just the pixel in its own place."""
+        return (self.taps, self.stride_y, self.stride_x, self.pad_y, self.pad_x) == (1, 1, 1, 0, 0)
 
 
 class Source(Extent):
@@ -79,6 +88,19 @@ class Filters(Record):
     scaled: int = 0
 
 
+class Locality(Record):
+    """A promise that lets a target do work a band of rows at a time, along with its neighbours.
+
+    For each of its rows, the work writes only that row of `writes`, and reads only that row of its
+    tensors, except for `source`. Of that it reads the rows under `window`, or without a
+    window any of the same image. Whatever else it reads, no local work writes.
+    """
+
+    writes: Tensor | None
+    source: Tensor | Source | None = None
+    window: Window | None = None
+
+
 @dataclass(frozen=True)
 class Elementwise:
     """`body(arguments, pixel: Pixel, c: Lanes)` everywhere, in any order.
@@ -93,19 +115,7 @@ class Elementwise:
     scalar: bool = False
     effort: int = 1
     defines: Tensor | None = None
-
-
-@dataclass(frozen=True)
-class Runs:
-    """`body(arguments, first: Pixel, count, c: Lanes)` on runs of pixels that tile each row.
-
-    Within a run, a sliding window can keep what it has read. The target picks the length.
-    """
-
-    body: Body
-    arguments: Record
-    over: Extent
-    effort: int = 1
+    locality: Locality | None = None
 
 
 @dataclass(frozen=True)
@@ -113,7 +123,8 @@ class Sums:
     """`count` sums for each channel, over all pixels, in an order that the shapes alone decide.
 
     `terms(arguments, pixel: Pixel, c: Lanes, totals: Registers)` adds one pixel's share to
-    `totals`. In the end `finish(arguments, c, totals)` gets the sums.
+    `totals`. In the end `finish(arguments, c, totals)` gets the sums. With `for_update`, it only
+    adds them to a gradient, which can wait for the end of the backward pass.
     """
 
     terms: Body
@@ -123,6 +134,8 @@ class Sums:
     count: int
     scalar: bool = False
     effort: int = 1
+    locality: Locality | None = None
+    for_update: bool = False
 
 
 @dataclass(frozen=True)
@@ -140,6 +153,7 @@ class Product:
     window: Window
     filters: Filters
     weights_change: bool = False  # in training, where a costly repacking must pay off in one step
+    locality: Locality | None = None
 
     @property
     def flops(self) -> int:
@@ -156,8 +170,12 @@ class FilterGradient:
     gradient: Filters
 
     @property
+    def locality(self) -> Locality:
+        return Locality(None, self.source, self.window)
+
+    @property
     def flops(self) -> int:
         return 2 * self.delta.pixels * self.delta.c * self.window.taps * self.gradient.group_depth
 
 
-Work = Elementwise | Runs | Sums | Product | FilterGradient
+Work = Elementwise | Sums | Product | FilterGradient

@@ -7,7 +7,7 @@ from numba_darknet.graph.emitter import SEED, Emitter
 from numba_darknet.graph.options import LARGEST_SPAN, Count, Range
 from numba_darknet.kernels.copies import as_deposit
 from numba_darknet.kernels.language import Lanes, Words, uniform, where
-from numba_darknet.kernels.passes import Elementwise, kernel
+from numba_darknet.kernels.passes import Elementwise, Locality, kernel
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Deposit, Pixel, Tensor, deposit
 from numba_darknet.layers.parts import dropblock
@@ -47,7 +47,7 @@ class Dropout(Joining):
             return
         odds = self.probability, 1 / (1 - self.probability)
         arguments = Dropping(source, target, e.counters, salt(self.index), *odds)
-        e.run(Elementwise(drop, arguments, source.extent, effort=8))
+        e.run(Elementwise(drop, arguments, source.extent, effort=8, locality=Locality(target)))
 
 
 class Dropping(Record):

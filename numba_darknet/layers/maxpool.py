@@ -7,7 +7,7 @@ from numba_darknet.graph.layer import Shape
 from numba_darknet.graph.options import Positive
 from numba_darknet.kernels.language import Lanes, divide, maximum, minimum, real, splat, where
 from numba_darknet.kernels.maths import LARGEST
-from numba_darknet.kernels.passes import Elementwise, Window, kernel
+from numba_darknet.kernels.passes import Elementwise, Locality, Window, kernel
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import ABSENT, Deposit, Extent, Pixel, Tensor, deposit, pixel_at
 from numba_darknet.layers.parts import depth_pooling
@@ -64,7 +64,8 @@ class Maxpool(Pooled):
             e.run(Elementwise(take_maximum, pooling, rows.extent, effort=along.taps))
             x, window = rows, replace(window, size_x=1, stride_x=1, pad_x=0)
         pooling = Pooling(x, y, window, winners, learning)
-        e.run(Elementwise(take_maximum, pooling, y.extent, effort=window.taps))
+        locality = None if learning else Locality(y, x, window)
+        e.run(Elementwise(take_maximum, pooling, y.extent, effort=window.taps, locality=locality))
 
     def _emit_unpooling(self, e: Emitter) -> None:
         if (delta := e.input_delta()) is not None:

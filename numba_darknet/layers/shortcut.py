@@ -8,7 +8,7 @@ from numba_darknet.graph.layer import Param, Shape
 from numba_darknet.graph.options import Choice
 from numba_darknet.kernels.activations import LINEAR
 from numba_darknet.kernels.copies import as_deposit, copy
-from numba_darknet.kernels.passes import Elementwise, Sums
+from numba_darknet.kernels.passes import Elementwise, Locality, Sums
 from numba_darknet.kernels.tensor import Tensor, padded
 from numba_darknet.layers.parts.activated import Activated
 from numba_darknet.layers.parts.shortcut_weights import (
@@ -78,7 +78,8 @@ class Shortcut(Activated):
         y, activation = self.destination(e)
         for remaining, other in zip(reversed(range(len(others))), others, strict=True):
             adding = Adding(x, view_of(other, y), y, LINEAR if remaining else activation)
-            e.run(Elementwise(add_view, adding, y.extent, effort=3))
+            locality = Locality(y) if adding.other.same_shape else None
+            e.run(Elementwise(add_view, adding, y.extent, effort=3, locality=locality))
             x = y
         self.emit_activation(e)
 

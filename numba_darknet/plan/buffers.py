@@ -1,22 +1,17 @@
-"""The buffers that a launch names."""
+"""The same launch on other buffers."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 from numba_darknet.kernels.language import Buffer, Pointer
-from numba_darknet.kernels.records import Record, pointers_in
+from numba_darknet.kernels.records import Record
 from numba_darknet.targets.base import Launch
 
 
-def buffers_of(launch: Launch) -> list[Buffer]:
-    memories = (pointer.memory for pointer in pointers_in(launch.job))
-    return [memory for memory in memories if isinstance(memory, Buffer)]
-
-
 def moved(launch: Launch, moves: Mapping[Buffer, Buffer]) -> Launch:
-    """The same launch on other buffers."""
-    return replace(launch, job=_moved(launch.job, moves))
+    values = {field.name: getattr(launch, field.name) for field in fields(launch)}
+    return replace(launch, **{name: _moved(value, moves) for name, value in values.items()})
 
 
 def _moved(value: Any, moves: Mapping[Buffer, Buffer]) -> Any:

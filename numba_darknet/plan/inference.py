@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from numba_darknet.graph.graph import Graph
-from numba_darknet.kernels.copies import Transposition, to_planes
+from numba_darknet.kernels.copies import export
 from numba_darknet.kernels.language import Buffer, Floats
-from numba_darknet.kernels.passes import Elementwise
 from numba_darknet.kernels.tensor import Tensor
 from numba_darknet.plan.emission import Emission, ParamKey
 from numba_darknet.plan.memory import Demands
@@ -56,8 +55,6 @@ def plan_inference(
         if node.index in outputs:
             y = emission.output(node.index)
             results[node.index] = planes = Floats(Buffer(rows * node.shape.size, persistent=True))
-            export = Elementwise(to_planes, Transposition(y, planes), y.extent, effort=8)
-            emission.emit(export, node.index)
-    return InferencePlan(
-        emission.input, results, emission.prepare, emission.launches, [*emission.states.values()]
-    )
+            emission.emit(export(y, planes), node.index)
+    forward, states = target.chained(emission.launches), [*emission.states.values()]
+    return InferencePlan(emission.input, results, emission.prepare, forward, states)

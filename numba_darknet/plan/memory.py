@@ -2,13 +2,13 @@
 
 from bisect import insort
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 from numba_darknet.kernels.language import Buffer, Pointer
 from numba_darknet.kernels.tensor import padded
-from numba_darknet.plan.buffers import buffers_of
 from numba_darknet.targets.base import ALIGNMENT, Block, Launch, Program, Target
 
 Offsets = dict[Buffer, int]
@@ -57,12 +57,13 @@ class Demands(NamedTuple):
 
     def layouts(self) -> tuple[Offsets, Offsets, Offsets]:
         """Three blocks: persistent buffers, transient ones, and those that only `setup` needs."""
-        uses = [buffers_of(launch) for launch in self.repeated]
+        groups = groupby(self.repeated, lambda launch: launch.chain or object())
+        uses = [[buffer for launch in group for buffer in launch.buffers] for _, group in groups]
         kept = [pointer.memory for pointer in self.exchanged if isinstance(pointer.memory, Buffer)]
         kept += [buffer for buffers in uses for buffer in buffers if buffer.persistent]
         lasting = pack_side_by_side(kept)
         arena = pack_by_lifetime([[b for b in buffers if not b.persistent] for buffers in uses])
-        staged = [buffer for launch in self.setup for buffer in buffers_of(launch)]
+        staged = [buffer for launch in self.setup for buffer in launch.buffers]
         return lasting, arena, pack_side_by_side(b for b in staged if b not in lasting)
 
     def total_bytes(self) -> int:

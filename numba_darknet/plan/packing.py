@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from numba_darknet.kernels.language import Floats
 from numba_darknet.kernels.passes import Product
-from numba_darknet.plan.buffers import buffers_of, moved
+from numba_darknet.plan.buffers import moved
 from numba_darknet.targets.base import Launch, Scheduled
 
 
@@ -26,6 +26,6 @@ class Packings:
         same = {
             own: other
             for ours, theirs in zip(scheduled.prepare, earlier, strict=True)
-            for own, other in zip(buffers_of(ours), buffers_of(theirs), strict=True)
+            for own, other in zip(ours.buffers, theirs.buffers, strict=True)
         }
         return Scheduled([moved(one, same) for one in scheduled.launches])

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from numba_darknet.kernels.language import Buffer
 from numba_darknet.kernels.passes import Elementwise
 from numba_darknet.kernels.tensor import Tensor
-from numba_darknet.plan.buffers import buffers_of, moved
+from numba_darknet.plan.buffers import moved
 from numba_darknet.targets.base import Launch
 
 
@@ -34,7 +34,7 @@ class Recomputation:
         """The launches, each after those that give it what it is the first to need again."""
         launches = []
         for launch in backward:
-            named = buffers_of(launch)
+            named = launch.buffers
             for buffer in named:
                 if buffer in self._recipes:
                     self._moves[buffer] = Buffer(buffer.floats)

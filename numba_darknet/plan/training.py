@@ -105,7 +105,7 @@ def plan_training(
         lessons.cost.total,
         block,
         emission.prepare,
-        emission.launches,
+        target.chained(emission.launches, [forward_length, *(end for _, end in early_ends)]),
         [*update, *emission.prepare],
         early_ends,
         optimiser,

@@ -8,7 +8,6 @@ from numba_darknet.kernels.language import Buffer, Floats, Lanes, device, regist
 from numba_darknet.kernels.passes import Elementwise
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Pixel, Tensor
-from numba_darknet.plan.buffers import buffers_of
 from numba_darknet.targets.base import ALIGNMENT, Target
 
 CHANNELS = 64
@@ -65,7 +64,7 @@ def _gb_per_s(target: Target, floats: int) -> float:
 
 def _best_seconds(target: Target, works: list[Elementwise]) -> float:
     launches = [launch for work in works for launch in target.schedule(work).launches]
-    buffers = {buffer for launch in launches for buffer in buffers_of(launch)}
+    buffers = {buffer for launch in launches for buffer in launch.buffers}
     blocks = {buffer: target.allocate(buffer.floats + ALIGNMENT) for buffer in buffers}
     target.compile(launches)
     program = target.program(launches, lambda buffer: blocks[buffer].address)

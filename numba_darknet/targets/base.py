@@ -1,7 +1,7 @@
 """What a plan needs of a target."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from numba_darknet.kernels.language import Buffer
 from numba_darknet.kernels.passes import Work
-from numba_darknet.kernels.records import Record, layout_of
+from numba_darknet.kernels.records import Record, layout_of, pointers_in
 from numba_darknet.targets.cache import Variant
 from numba_darknet.targets.workspace import Workspace
 
@@ -32,6 +32,14 @@ class Launch:
     layer: int | None = None
     performed_share: float = 1.0  # of `flops`, which are those of the direct sum
     work: Work | None = None  # what it does, unless it only assists another launch
+    can_wait: bool = False  # it only adds sums to a gradient, and touches no tensor that it names
+    chain: object = None  # launches in a row that have the same one may overlap in time
+
+    @cached_property
+    def buffers(self) -> dict[Buffer, None]:
+        """Those that it names, in order."""
+        memories = (pointer.memory for pointer in pointers_in(self.job))
+        return {memory: None for memory in memories if isinstance(memory, Buffer)}
 
     @cached_property
     def variant(self) -> Variant:
@@ -86,6 +94,10 @@ class Target(ABC):
     @abstractmethod
     def schedule(self, work: Work) -> Scheduled:
         """Chooses the kernels. This compiles and allocates nothing."""
+
+    def chained(self, launches: list[Launch], breaks: Collection[int] = ()) -> list[Launch]:
+        """All that a plan repeats, grouped to run together, but never across one of `breaks`."""
+        return launches
 
     @abstractmethod
     def compile(self, launches: Sequence[Launch]) -> None:

@@ -8,7 +8,6 @@ from numba_darknet.data.loader import Batch
 from numba_darknet.errors import DarknetError
 from numba_darknet.kernels.tensor import Tensor
 from numba_darknet.model import Model
-from numba_darknet.plan.buffers import buffers_of
 from numba_darknet.plan.states import read_tensor
 from numba_darknet.training.trainer import Trainer
 
@@ -34,7 +33,7 @@ def first_bad_layer(trainer: Trainer, batch: Batch, subdivisions: range) -> str 
         for index, launches in layers:
             memory.program(launches).run()
             output = plan.outputs.get(index)
-            named = {buffer for launch in launches for buffer in buffers_of(launch)}
+            named = {buffer for launch in launches for buffer in launch.buffers}
             if output and output.data.memory in named and not _is_finite(trainer, output):
                 return _blame(trainer._model, index, "its output is")
             if not np.isfinite(trainer._cost()):

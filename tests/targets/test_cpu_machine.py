@@ -94,7 +94,7 @@ def test_the_tile_stays_in_each_processors_registers(
     launch = plan_inference(graph, arrays, target.CpuTarget(1, processor), 1, [1]).forward[1]
     blocks = re.split(r"\n\.L\w+:", assembly(launch.variant, processor))
     loop = max(blocks, key=lambda block: len(re.findall(multiply_add, block)))
-    tile = launch.job.kernel.tile
+    tile = launch.job.factors.tile
     assert len(re.findall(multiply_add, loop)) == tile.rows * tile.columns // processor.width.lanes
     assert not re.search(r"[xyz]mm.*\(%rsp\)|\(%rsp\).*[xyz]mm|q\d+, \[sp", loop)
     assert re.search("ldmxcsr|FPCR", assembly(REPLAY, processor)), "denormals are flushed"

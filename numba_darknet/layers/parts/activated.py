@@ -8,7 +8,7 @@ from numba_darknet.graph.layer import Layer
 from numba_darknet.graph.options import Choice
 from numba_darknet.kernels.activations import ACTIVATIONS, ALIASES, LINEAR, NEED_INPUT, Activation
 from numba_darknet.kernels.language import Lanes
-from numba_darknet.kernels.passes import Elementwise, kernel
+from numba_darknet.kernels.passes import Elementwise, Locality, kernel
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Pixel, Tensor
 
@@ -58,11 +58,13 @@ class Sloping(Activating):
 
 
 def activating(x: Tensor, y: Tensor, activation: Activation) -> Elementwise:
-    return Elementwise(activate, Activating(x, y, activation), y.extent, effort=8)
+    arguments = Activating(x, y, activation)
+    return Elementwise(activate, arguments, y.extent, effort=8, locality=Locality(y))
 
 
 def sloping(x: Tensor, y: Tensor, activation: Activation, delta: Tensor) -> Elementwise:
-    return Elementwise(multiply_by_slope, Sloping(x, y, activation, delta), y.extent, effort=2)
+    arguments = Sloping(x, y, activation, delta)
+    return Elementwise(multiply_by_slope, arguments, y.extent, effort=2, locality=Locality(delta))
 
 
 @kernel

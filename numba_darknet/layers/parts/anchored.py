@@ -16,7 +16,7 @@ from numba_darknet.graph.options import Range
 from numba_darknet.kernels.copies import copy
 from numba_darknet.kernels.language import Floats, Lanes, Vec, device, maximum, where
 from numba_darknet.kernels.maths import log, logistic
-from numba_darknet.kernels.passes import Elementwise, kernel
+from numba_darknet.kernels.passes import Elementwise, Locality, kernel
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Pixel, Tensor
 from numba_darknet.layers.parts.boxes import Labels
@@ -79,7 +79,8 @@ class Anchored(Head):
         """The logistic function on the entries `squashed`, then a stretch about 0.5 by `scale`."""
         y = e.output
         tables = (e.constant(np.resize(table, y.c)) for table in (squashed, scale, (1 - scale) / 2))
-        e.run(Elementwise(squash, Squashing(e.inputs[0], y, *tables), y.extent, effort=16))
+        arguments = Squashing(e.inputs[0], y, *tables)
+        e.run(Elementwise(squash, arguments, y.extent, effort=16, locality=Locality(y)))
 
     def delta_scale(self) -> float:
         return 1.0

@@ -4,7 +4,7 @@ from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Param
 from numba_darknet.kernels.activations import Activation
 from numba_darknet.kernels.language import Floats, Lanes, Registers, Vec, device, maximum, sqrt
-from numba_darknet.kernels.passes import Elementwise, Sums, kernel
+from numba_darknet.kernels.passes import Elementwise, Locality, Sums, kernel
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Extent, Pixel, Tensor
 
@@ -78,8 +78,8 @@ def emit_folding(e: Emitter, channels: int) -> tuple[Floats, Floats]:
 def emit_batch_norm(e: Emitter, z: Tensor, activation: Activation) -> None:
     statistics = _statistics(e, z)
     e.run(Sums(add_moments, finish_moments, statistics, z.extent, count=2, effort=3))
-    arguments = Normalising(statistics, e.output, activation)
-    e.run(Elementwise(normalise, arguments, z.extent, effort=5, defines=e.output))
+    y, arguments = e.output, Normalising(statistics, e.output, activation)
+    e.run(Elementwise(normalise, arguments, z.extent, effort=5, defines=y, locality=Locality(y)))
 
 
 def emit_batch_norm_backward(e: Emitter, z: Tensor, activation: Activation) -> None:
@@ -87,8 +87,11 @@ def emit_batch_norm_backward(e: Emitter, z: Tensor, activation: Activation) -> N
     gradients = e.gradient("biases"), e.gradient("scales")
     shares = e.floats("mean delta", z.c), e.floats("tilt", z.c)
     arguments = Backward(_statistics(e, z), e.delta, activation, *gradients, *shares)
-    e.run(Sums(add_norm_gradients, finish_norm_gradients, arguments, z.extent, count=2, effort=8))
-    e.run(Elementwise(normalise_backward, arguments, z.extent, effort=10))
+    passes = add_norm_gradients, finish_norm_gradients
+    e.run(Sums(*passes, arguments, z.extent, count=2, effort=8, locality=Locality(None)))
+    e.run(
+        Elementwise(normalise_backward, arguments, z.extent, effort=10, locality=Locality(e.delta))
+    )
 
 
 def _statistics(e: Emitter, z: Tensor) -> Statistics:

@@ -1,7 +1,7 @@
 """Spreading each pixel over a block, and adding a block up. Each is the other's backward pass."""
 
 from numba_darknet.kernels.language import Lanes, divide, splat
-from numba_darknet.kernels.passes import Elementwise, kernel
+from numba_darknet.kernels.passes import Elementwise, Locality, kernel
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Deposit, Pixel, Tensor, deposit, pixel_at
 
@@ -16,7 +16,8 @@ class Blocks(Record):
 
 def spread(source: Tensor, target: Deposit, height: int, width: int, scale: float) -> Elementwise:
     blocks = Blocks(source, target, height, width, scale)
-    return Elementwise(spread_over_block, blocks, target.extent, effort=2)
+    locality = Locality(target, source)
+    return Elementwise(spread_over_block, blocks, target.extent, effort=2, locality=locality)
 
 
 def add_up(source: Tensor, target: Deposit, height: int, width: int, scale: float) -> Elementwise:

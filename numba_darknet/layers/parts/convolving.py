@@ -7,7 +7,15 @@ from typing import NamedTuple
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.kernels.activations import Activation
 from numba_darknet.kernels.language import Floats, Lanes, Vec
-from numba_darknet.kernels.passes import FilterGradient, Filters, Product, Source, Window, kernel
+from numba_darknet.kernels.passes import (
+    FilterGradient,
+    Filters,
+    Locality,
+    Product,
+    Source,
+    Window,
+    kernel,
+)
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import (
     Deposit,
@@ -67,8 +75,9 @@ class Convolution:
         filters = self._filters(e.param("weights"))
         if scale is not None:
             filters = replace(filters, scale=scale, scaled=True)
-        over = output.y.extent
-        e.run(Product(convolve, output, over, e.source, self.window, filters, e.training))
+        y, operands = output.y, (e.source, self.window, filters)
+        locality = Locality(y, e.source, self.window)
+        e.run(Product(convolve, output, y.extent, *operands, e.training, locality))
 
     def emit_weight_gradient(self, e: Emitter) -> None:
         e.run(FilterGradient(e.source, self.window, e.delta, self._filters(e.gradient("weights"))))
@@ -94,8 +103,9 @@ class Convolution:
                 over = Extent(delta.n, y.positions, x.positions, delta.c)
                 strides = w.stride_y, w.stride_x
                 places = Interleaved(delta, over, y.first, x.first, *strides, strides != (1, 1))
-                source = Source.of(e.delta)
-                e.run(Product(convolve_backward, places, over, source, window, transposed, True))
+                operands = Source.of(e.delta), window, transposed
+                locality = None if places.strided else Locality(delta, e.delta, window)
+                e.run(Product(convolve_backward, places, over, *operands, True, locality))
 
     def _filters(self, data: Floats) -> Filters:
         taps, depth = self.window.taps, self.channels // self.groups

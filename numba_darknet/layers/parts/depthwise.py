@@ -1,4 +1,7 @@
-"""Convolutions with one filter for each channel. They are windows, not matrix products."""
+"""Convolutions with one filter for each channel. They are windows, not matrix products.
+
+A pass takes a run of pixels in a row, so that each value that it reads serves several windows.
+"""
 
 from dataclasses import dataclass
 
@@ -8,18 +11,16 @@ from numba_darknet.kernels.language import (
     Floats,
     Lanes,
     Registers,
+    device,
     divide,
     gather,
-    maximum,
-    minimum,
     registers,
     scatter,
-    splat,
     unroll,
 )
-from numba_darknet.kernels.passes import Body, Elementwise, Runs, Sums, kernel
+from numba_darknet.kernels.passes import Body, Elementwise, Locality, Sums, kernel
 from numba_darknet.kernels.records import Fixed, Record
-from numba_darknet.kernels.tensor import Deposit, Pixel, Tensor, deposit, padded, pixel_at
+from numba_darknet.kernels.tensor import Deposit, Extent, Pixel, Tensor, ceil_div, padded, pixel_at
 from numba_darknet.layers.parts.convolving import (
     Convolution,
     Interleaved,
@@ -28,11 +29,21 @@ from numba_darknet.layers.parts.convolving import (
     convolve_backward,
 )
 
+# Pixels in a run, and the time for each relative to the best. Most widths suit one of the two.
+RUNS = (8, 1.0), (5, 1.08)
+
 
 class Square(Record):
+    """A window over values that lie `spacing` apart, with zeros between, for `run` outputs."""
+
     size: Fixed
     stride: Fixed
-    pad: int
+    pad: Fixed
+    spacing: Fixed
+    run: Fixed
+
+    def runs_of(self, y: Extent) -> Extent:
+        return Extent(y.n, y.h, ceil_div(y.w, self.run), y.c)
 
 
 class Packing(Record):
@@ -49,15 +60,9 @@ class Sliding(Record):
     x: Tensor
     taps: Tensor
     window: Square
+    over: Extent
     finish: Body
     arguments: Record
-
-
-class Backward(Record):
-    delta: Tensor
-    taps: Tensor
-    window: Square
-    input_delta: Deposit
 
 
 class Gradient(Record):
@@ -75,35 +80,42 @@ class Depthwise(Convolution):
         return (
             1 < general.groups == general.channels == general.filters
             and w.stride_y == w.stride_x <= w.size_x
+            and w.pad_x < w.size_x
             and w.dilation_x == 1
             and w.taps <= REGISTER_COUNT
         )
 
-    @property
-    def _square(self) -> Square:
-        return Square(self.window.size_x, self.window.stride_x, self.window.pad_x)
-
     def emit_output(self, e: Emitter, output: Output, scale: Floats | None) -> None:
-        sliding = Sliding(e.inputs[0], self._pack(e, scale), self._square, convolve, output)
-        e.run(Runs(slide_window, sliding, output.y.extent, effort=2 * self.window.taps))
+        x, y, square = e.inputs[0], output.y, self._square(e.output.w)
+        sliding = Sliding(x, self._pack(e, scale), square, y.extent, convolve, output)
+        self._slide(e, sliding, Locality(y, x, self.window))
 
     def emit_weight_gradient(self, e: Emitter) -> None:
-        arguments = Gradient(e.inputs[0], e.delta, self._square, e.gradient("weights"))
-        taps, over = self.window.taps, e.delta.extent
-        e.run(Sums(add_tap_gradients, finish_tap_gradients, arguments, over, taps, effort=2 * taps))
+        x, delta, taps, square = e.inputs[0], e.delta, self.window.taps, self._square(e.delta.w)
+        arguments = Gradient(x, delta, square, e.gradient("weights"))
+        sums = add_tap_gradients, finish_tap_gradients, arguments, square.runs_of(delta), taps
+        locality = Locality(None, x, self.window)
+        e.run(Sums(*sums, effort=2 * taps * square.run, locality=locality, for_update=True))
 
     def emit_input_delta(self, e: Emitter, delta: Deposit) -> None:
-        square, effort = self._square, 2 * self.window.taps
+        """The mirrored window, over a delta with `stride - 1` zeros between its values."""
+        size, stride = self.window.size_x, self.window.stride_x
+        run = _best_run(delta.w) if stride == 1 else padded(RUNS[0][0], stride)
+        mirrored = Square(size, 1, size - 1 - self.window.pad_x, stride, run)
+        places = Interleaved(delta, delta.extent, 0, 0, 1, 1, strided=False)
         taps = self._pack(e, mirrored=True)
-        mirrored = Square(square.size, square.stride, square.size - 1 - square.pad)
-        if square.stride == 1:
-            places = Interleaved(delta, delta.extent, 0, 0, 1, 1, strided=False)
-            sliding = Sliding(e.delta, taps, mirrored, convolve_backward, places)
-            e.run(Runs(slide_window, sliding, delta.extent, effort))
-        else:
-            arguments = Backward(e.delta, taps, mirrored, delta)
-            effort //= square.stride**2
-            e.run(Elementwise(gather_strided_delta, arguments, delta.extent, effort=effort))
+        sliding = Sliding(e.delta, taps, mirrored, delta.extent, convolve_backward, places)
+        self._slide(e, sliding, Locality(delta, e.delta))
+
+    def _square(self, width: int) -> Square:
+        w = self.window
+        return Square(w.size_x, w.stride_x, w.pad_x, 1, _best_run(width))
+
+    def _slide(self, e: Emitter, sliding: Sliding, locality: Locality) -> None:
+        square = sliding.window
+        effort = 2 * self.window.taps * square.run // square.spacing**2
+        over = square.runs_of(sliding.over)
+        e.run(Elementwise(slide_window, sliding, over, effort=effort, locality=locality))
 
     def _pack(self, e: Emitter, scale: Floats | None = None, mirrored: bool = False) -> Tensor:
         count, step = self.window.taps, padded(self.channels, e.granule)
@@ -116,6 +128,10 @@ class Depthwise(Convolution):
         return taps
 
 
+def _best_run(width: int) -> int:
+    return min(RUNS, key=lambda run: padded(width, run[0]) * run[1])[0]
+
+
 @kernel
 def pack_taps(a: Packing, tap: Pixel, c: Lanes) -> None:
     count = a.taps.w
@@ -124,69 +140,59 @@ def pack_taps(a: Packing, tap: Pixel, c: Lanes) -> None:
     a.taps[tap.at, c] = weights * a.scale[c] if a.scaled else weights
 
 
+@device
+def _source_of(w: Square, position: int) -> tuple[int, bool]:
+    """The row or column at a position in the padded input, and whether it is one at all."""
+    index, between = divide(position + w.pad * (w.spacing - 1), w.spacing)
+    return index - w.pad, between == 0
+
+
 @kernel
-def slide_window(a: Sliding, first: Pixel, count: int, c: Lanes) -> None:
-    """Reads each input column once, and adds it to all the outputs whose windows hold it."""
-    x, size, stride = a.x, a.window.size, a.window.stride
-    open_windows = (size + stride - 1) // stride
+def slide_window(a: Sliding, run: Pixel, c: Lanes) -> None:
+    x, w = a.x, a.window
+    left = run.x * divide(w.run * w.stride, w.spacing)[0]
     weights, totals = registers(c), registers(c)
-    top = first.y * stride - a.window.pad
-    for ty in unroll(size):
-        for tx in unroll(size):
-            weights[ty * size + tx] = a.taps[ty * size + tx, c] if 0 <= top + ty < x.h else 0.0
-    for age in unroll(open_windows):
-        totals[age] = 0.0
-    for step in range(count + open_windows - 1):
-        for offset in unroll(stride):
-            column = (first.x + step) * stride - a.window.pad + offset
-            if 0 <= column < x.w:
-                for ty in unroll(size):
-                    # A row of the padding has weights of zero, so any real row stands in for it.
-                    y = minimum(maximum(top + ty, 0), x.h - 1)
-                    value = (x.data + (first.image * x.h + y) * x.w * x.step)[column * x.step + c]
-                    for age in unroll(open_windows):
-                        if age * stride + offset < size:
-                            totals[age] += value * weights[ty * size + age * stride + offset]
-        if step >= open_windows - 1:
-            a.finish(a.arguments, first.at + step - open_windows + 1, c, totals[open_windows - 1])
-        younger = splat(0.0, c)
-        for age in unroll(open_windows):
-            totals[age], younger = younger, totals[age]
+    for i in unroll(w.run):
+        totals[i] = 0.0
+    for ty in range(w.size):
+        y, exists = _source_of(w, run.y * w.stride + ty)
+        if exists and 0 <= y < x.h:
+            for tx in unroll(w.size):
+                weights[tx] = a.taps[ty * w.size + tx, c]
+            start = x.data + (pixel_at(x, run.image, y, left) * x.step + c.first)
+            for position in unroll((w.run - 1) * w.stride + w.size):
+                column, exists = _source_of(w, position)
+                if exists and (column >= 0 or left + column >= 0) and column < x.w - left:
+                    value = start[column * x.step + (c - c.first)]
+                    for tx in unroll(w.size):
+                        i, between = divide(position - tx, w.stride)
+                        if tx <= position and between == 0 and i < w.run:
+                            totals[i] += value * weights[tx]
+    first = run.x * w.run
+    at = pixel_at(a.over, run.image, run.y, first)
+    for i in unroll(w.run):
+        if i < a.over.w - first:
+            a.finish(a.arguments, at + i, c, totals[i])
 
 
 @kernel
-def gather_strided_delta(a: Backward, pixel: Pixel, c: Lanes) -> None:
-    """The window is the mirrored one, over a delta with `stride - 1` zeros between its values."""
-    delta, size, stride = a.delta, a.window.size, a.window.stride
-    top, left = pixel.y - a.window.pad, pixel.x - a.window.pad
-    first_y, _ = divide(maximum(top, 0) + stride - 1, stride)
-    first_x, _ = divide(maximum(left, 0) + stride - 1, stride)
-    total = splat(0.0, c)
-    for i in unroll((size + stride - 1) // stride):
-        y = first_y + i
-        if y * stride - top < size and y < delta.h:
-            for j in unroll((size + stride - 1) // stride):
-                x = first_x + j
-                if x * stride - left < size and x < delta.w:
-                    weight = a.taps[(y * stride - top) * size + x * stride - left, c]
-                    total += delta[pixel_at(delta, pixel.image, y, x), c] * weight
-    deposit(a.input_delta, pixel.at, c, total)
-
-
-@kernel
-def add_tap_gradients(a: Gradient, pixel: Pixel, c: Lanes, totals: Registers) -> None:
-    x, size, delta = a.x, a.window.size, a.delta[pixel.at, c]
-    top, left = pixel.y * a.window.stride - a.window.pad, pixel.x * a.window.stride - a.window.pad
-    corner = pixel_at(x, pixel.image, top, left)
-    if 0 <= top <= x.h - size and 0 <= left <= x.w - size:
-        for ty in unroll(size):
-            for tx in unroll(size):
-                totals[ty * size + tx] += delta * x[corner + ty * x.w + tx, c]
-    else:
-        for ty in unroll(size):
-            for tx in unroll(size):
-                if 0 <= top + ty < x.h and 0 <= left + tx < x.w:
-                    totals[ty * size + tx] += delta * x[corner + ty * x.w + tx, c]
+def add_tap_gradients(a: Gradient, run: Pixel, c: Lanes, totals: Registers) -> None:
+    x, w, deltas, first = a.x, a.window, registers(c), run.x * a.window.run
+    at, left = pixel_at(a.delta, run.image, run.y, first), first * w.stride
+    for i in unroll(w.run):
+        deltas[i] = a.delta[at + i, c] if i < a.delta.w - first else 0.0
+    for ty in unroll(w.size):
+        y = run.y * w.stride + ty - w.pad
+        if 0 <= y < x.h:
+            start = x.data + (pixel_at(x, run.image, y, left) * x.step + c.first)
+            for position in unroll((w.run - 1) * w.stride + w.size):
+                column = position - w.pad
+                if (column >= 0 or left + column >= 0) and column < x.w - left:
+                    value = start[column * x.step + (c - c.first)]
+                    for tx in unroll(w.size):
+                        i, between = divide(position - tx, w.stride)
+                        if tx <= position and between == 0 and i < w.run:
+                            totals[ty * w.size + tx] += value * deltas[i]
 
 
 @kernel

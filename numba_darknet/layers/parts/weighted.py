@@ -7,7 +7,7 @@ from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Param
 from numba_darknet.kernels.activations import LINEAR
 from numba_darknet.kernels.language import Floats, Lanes, Registers
-from numba_darknet.kernels.passes import Sums, Window, kernel
+from numba_darknet.kernels.passes import Locality, Sums, Window, kernel
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import ABSENT, Pixel, Tensor
 from numba_darknet.layers.parts import batch_norm
@@ -92,7 +92,8 @@ def plain_output(e: Emitter, y: Tensor) -> Output:
 
 def emit_bias_gradient(e: Emitter, delta: Tensor) -> None:
     arguments = BiasGradient(delta, e.gradient("biases"))
-    e.run(Sums(add_deltas, finish_bias_gradient, arguments, delta.extent, count=1))
+    passes = add_deltas, finish_bias_gradient
+    e.run(Sums(*passes, arguments, delta.extent, 1, locality=Locality(None), for_update=True))
 
 
 class BiasGradient(Record):

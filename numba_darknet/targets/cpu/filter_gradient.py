@@ -2,7 +2,10 @@
 
 Both operands step from pixel to pixel, often by a power of two, which caches take badly. So an item
 copies a chunk of each into its scratch memory first, which also settles padding and strides.
+Thin tensors are read where they lie.
 """
+
+from dataclasses import replace
 
 from numba_darknet.kernels.language import (
     Floats,
@@ -17,9 +20,10 @@ from numba_darknet.kernels.panels import Panels, first_channel, gradient_panels,
 from numba_darknet.kernels.passes import FilterGradient, Filters
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Tensor, ceil_div, padded
-from numba_darknet.targets.base import Launch
+from numba_darknet.targets.base import ALIGNMENT, Launch
 from numba_darknet.targets.cpu.lanewise import schedule_sweep
 from numba_darknet.targets.cpu.machine import Machine
+from numba_darknet.targets.cpu.rows import RowLaunch, slab_of, slabs_for
 from numba_darknet.targets.cpu.taps import Reach, list_tap
 from numba_darknet.targets.cpu.tiles import Tile, choose_tile
 from numba_darknet.targets.cpu.words import as_words
@@ -31,10 +35,12 @@ MOST_ROWS, MOST_COLUMNS = 192, 128
 # Pixels are split by the shapes alone, so that the number of threads does not change a result.
 WANTED_ITEMS = 32
 LEAST_PIXELS = 512
+# The longest pixel step of a thin tensor, and the floats in a chunk of two such.
+THIN, THIN_CHUNK_FLOATS = 240, 6144
 
 
 class Accumulation(Record):
-    """An item sums `share` pixels into `block` rows (tap and channel) of `group` panels."""
+    """An item sums a slab of pixels into `block` rows (tap and channel) of `group` panels."""
 
     reach: Reach
     delta: Tensor
@@ -42,18 +48,19 @@ class Accumulation(Record):
     panels: Panels
     tile: Tile
     channels: int
-    share: int
+    chunk: int
     block: int
     blocks: int
     group: int
     groups: int
     line: int
+    copies_source: int
+    copies_delta: int
 
 
-def share_of(terms: int, least: int, items: int) -> int:
-    """How many terms go into one copy of a gradient that is already split into `items`."""
-    copies = max(1, min(WANTED_ITEMS // items, terms // least))
-    return ceil_div(terms, 1 << copies.bit_length() - 1)
+def copies_for(terms: int, least: int, items: int) -> int:
+    """Into how many copies to sum a gradient that is already split into `items`."""
+    return 1 << max(1, min(WANTED_ITEMS // items, terms // least)).bit_length() - 1
 
 
 def schedule_filter_gradient(
@@ -70,22 +77,29 @@ def schedule_filter_gradient(
     most_panels = MOST_COLUMNS // tile.columns if filters.group_depth == filters.depth else 1
     group = ceil_div(panel_count, ceil_div(panel_count, most_panels))
     blocks, groups = ceil_div(rows, block), ceil_div(panel_count, group)
-    share = share_of(pixels, LEAST_PIXELS, blocks * groups) if split else pixels
-    panels, unpacking = gradient_panels(filters, window, tile.columns, ceil_div(pixels, share))
+    slabs = slabs_for(work.delta, copies_for(pixels, LEAST_PIXELS, blocks * groups) if split else 1)
+    panels, unpacking = gradient_panels(filters, window, tile.columns, slabs)
 
+    reach, delta = Reach.of(work.source, window, work.delta), work.delta
+    channels, steps = padded(delta.c, machine.granule), (work.source.pixel_step, delta.step)
+    thin = max(steps) <= THIN and filters.group_depth == filters.depth and reach.is_pointwise
+    overrun = panel_count * tile.columns - channels > ALIGNMENT  # of the last pixel's last panel
+    chunk = min(CHUNK, THIN_CHUNK_FLOATS // sum(steps) + 16) if thin else CHUNK
     line = padded(block, tile.lanes) + tile.lanes  # copies run over by up to a vector
-    channels = padded(work.delta.c, machine.granule)
-    sizes = channels, share, block, blocks, group, groups, line
-    job = Accumulation(
-        Reach.of(work.source, window, work.delta), work.delta, filters, panels, tile, *sizes
+    sizes = channels, chunk, block, blocks, group, groups, line, not thin, overrun or not thin
+    summing = RowLaunch(
+        f"filter_gradient {tile.rows}x{tile.columns}",
+        accumulate,
+        Accumulation(reach, delta, filters, panels, tile, *sizes),
+        slabs * blocks * groups,
+        work.flops,
+        scratch=TABLE_FLOATS + CHUNK * (line + group * tile.columns),
+        over=delta.extent,
+        locality=work.locality,
+        slabs=slabs,
+        items_each=blocks * groups,
     )
-    name = f"filter_gradient {tile.rows}x{tile.columns}"
-    items = panels.copies * blocks * groups
-    scratch = TABLE_FLOATS + CHUNK * (line + group * tile.columns)
-    return [
-        Launch(name, accumulate, job, items, work.flops, scratch),
-        schedule_sweep(unpacking, machine, threads),
-    ]
+    return [summing, replace(schedule_sweep(unpacking, machine, threads), can_wait=True)]
 
 
 @device
@@ -97,26 +111,35 @@ def accumulate(job: Accumulation, item: int, scratch: Floats) -> None:
     first_row, first_panel = block * job.block, group * job.group
     row_count = minimum(job.block, rows - first_row)
     panel_count = minimum(job.group, panels.count - first_panel)
-    begin = copy * job.share
-    end = minimum(begin + job.share, delta.n * delta.h * delta.w)
+    top, bottom = slab_of(job.reach.over, copy, panels.copies)
+    begin, end, source = top * delta.w, bottom * delta.w, job.reach.source
 
-    sources, deltas = scratch + TABLE_FLOATS, scratch + (TABLE_FLOATS + CHUNK * job.line)
+    line = job.line if job.copies_source else source.pixel_step
+    delta_line, panel_step = delta.step, columns
+    if job.copies_delta:
+        delta_line, panel_step = columns, CHUNK * columns
     totals = registers(lanes(tile.width, 0))
-    for start in range(begin, end, CHUNK):
-        count = minimum(CHUNK, end - start)
-        _copy_sources(job, start, count, first_panel, first_row, row_count, scratch)
-        _copy_deltas(job, start, count, first_panel, panel_count, deltas)
+    for start in range(begin, end, job.chunk):
+        count = minimum(job.chunk, end - start)
+        sources = source.data + (start * line + first_row)
+        deltas = delta.data + (start * delta_line + first_panel * columns)
+        if job.copies_source:
+            sources = scratch + TABLE_FLOATS
+            _copy_sources(job, start, count, first_panel, first_row, row_count, scratch)
+        if job.copies_delta:
+            deltas = scratch + (TABLE_FLOATS + CHUNK * job.line)
+            _copy_deltas(job, start, count, first_panel, panel_count, deltas)
         for row in range(0, row_count, tile.rows):
             for panel in range(panel_count):
                 for slot in unroll(tile.rows * tile.vectors):
                     totals[slot] = 0.0
-                x, d = sources + row, deltas + panel * CHUNK * columns
+                x, d = sources + row, deltas + panel * panel_step
                 for _ in range(count):
                     for r in unroll(tile.rows):
                         for vector in unroll(tile.vectors):
                             c = lanes(tile.width, vector * tile.lanes)
                             totals[r * tile.vectors + vector] += x[r] * d[c]
-                    x, d = x + job.line, d + columns
+                    x, d = x + line, d + delta_line
                 place = (copy * panels.count + first_panel + panel) * rows + first_row + row
                 out = panels.data + place * columns
                 for r in unroll(tile.rows):

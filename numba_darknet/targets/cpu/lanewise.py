@@ -1,4 +1,4 @@
-"""The CPU's loops for element-wise work, runs and sums."""
+"""The CPU's loops for element-wise work and sums."""
 
 from numba_darknet.kernels.language import (
     Buffer,
@@ -10,39 +10,45 @@ from numba_darknet.kernels.language import (
     registers,
     unroll,
 )
-from numba_darknet.kernels.passes import Body, Elementwise, Runs, Sums
+from numba_darknet.kernels.passes import Body, Elementwise, Sums
 from numba_darknet.kernels.records import Fixed, Record
 from numba_darknet.kernels.tensor import Extent, ceil_div, following, locate, padded
 from numba_darknet.targets.base import Launch
 from numba_darknet.targets.cpu.machine import Machine
+from numba_darknet.targets.cpu.rows import RowLaunch, Span, share_of, slab_of, slabs_for
 
 # Claiming an item costs about as much as some hundred operations.
 LEAST_VECTOR_OPERATIONS = 2048
 ITEMS_PER_THREAD = 16
 # Sums are split by their size alone, so that the number of threads does not change a result.
-MOST_SLABS = 32
+MOST_SLABS = 64
 # Pixels summed in registers at a time. Their cache lines are still there for the next channels.
-CHUNK = 16
+LEAST_CHUNK, CHUNK_FLOATS = 4, 256
 
 
-class Sweep(Record):
-    """Item i covers `share` pixels, or rows, and all of `channels` in each."""
+class Lanewise(Record):
+    """`body` is called for all of `channels` in each pixel."""
 
     body: Body
     arguments: Record
     over: Extent
-    share: int
     channels: int
     width: Width
     step: Fixed
 
 
-class Summing(Sweep):
-    """`partials` is laid out [slab][sum][channel]."""
+class Sweep(Record):
+    span: Span
+    calls: Lanewise
+
+
+class Summing(Lanewise):
+    """`partials` is laid out [slab][sum][channel]. Registers hold the sums of `chunk` pixels."""
 
     count: Fixed
     partials: Floats
     slabs: int
+    chunk: int
 
 
 def items_for(vector_operations: float, threads: int) -> int:
@@ -51,35 +57,39 @@ def items_for(vector_operations: float, threads: int) -> int:
     return 1 if threads == 1 else max(1, items - items % threads if items > threads else items)
 
 
-def schedule_sweep(work: Elementwise | Runs, machine: Machine, threads: int) -> Launch:
+def schedule_sweep(work: Elementwise, machine: Machine, threads: int) -> Launch:
     over = work.over
-    width, channels = _lanes_for(over, machine, isinstance(work, Elementwise) and work.scalar)
-    units = over.pixels if isinstance(work, Elementwise) else over.n * over.h
+    width, channels = _lanes_for(over, machine, work.scalar)
     operations = over.pixels * channels / width.lanes * (work.effort + 2)
-    share = ceil_div(units, items_for(operations, threads))
-    job = Sweep(work.body, work.arguments, over, share, channels, width, width.lanes)
-    entry = each_pixel if isinstance(work, Elementwise) else each_row
-    flops = over.pixels * over.c * work.effort
-    return Launch(work.body.__name__, entry, job, ceil_div(units, share), flops)
+    span = Span(0, over.pixels, ceil_div(over.pixels, items_for(operations, threads)))
+    job = Sweep(span, Lanewise(work.body, work.arguments, over, channels, width, width.lanes))
+    sizes = ceil_div(over.pixels, span.share), over.pixels * over.c * work.effort
+    name = work.body.__name__
+    return RowLaunch(name, each_pixel, job, *sizes, over=over, locality=work.locality, span=span)
 
 
 def schedule_sums(work: Sums, machine: Machine) -> list[Launch]:
     over = work.over
     width, channels = _lanes_for(over, machine, work.scalar)
     operations = over.pixels * channels // width.lanes * (work.effort + 2)
-    wanted = min(MOST_SLABS, max(1, operations // LEAST_VECTOR_OPERATIONS))
-    share = ceil_div(over.pixels, 1 << wanted.bit_length() - 1)
-    slabs = ceil_div(over.pixels, share)
+    slabs = slabs_for(over, min(MOST_SLABS, operations // LEAST_VECTOR_OPERATIONS))
     partials = Floats(Buffer(slabs * work.count * channels))
+    chunk = max(LEAST_CHUNK, CHUNK_FLOATS // channels)
 
     def job(body: Body) -> Summing:
-        sweep = body, work.arguments, over, share, channels, width, width.lanes
-        return Summing(*sweep, work.count, partials, slabs)
+        calls = body, work.arguments, over, channels, width, width.lanes
+        return Summing(*calls, work.count, partials, slabs, chunk)
 
-    flops = over.pixels * over.c * work.effort
+    terms = (
+        work.terms.__name__,
+        sum_slab,
+        job(work.terms),
+        slabs,
+        over.pixels * over.c * work.effort,
+    )
     return [
-        Launch(work.terms.__name__, sum_slab, job(work.terms), slabs, flops),
-        Launch(work.finish.__name__, finish_sums, job(work.finish), 1),
+        RowLaunch(*terms, over=over, locality=work.locality, slabs=slabs),
+        Launch(work.finish.__name__, finish_sums, job(work.finish), 1, can_wait=work.for_update),
     ]
 
 
@@ -91,36 +101,27 @@ def _lanes_for(over: Extent, machine: Machine, scalar: bool) -> tuple[Width, int
 
 @device
 def each_pixel(job: Sweep, item: int, scratch: Floats) -> None:
-    over = job.over
-    pixel = locate(over, item * job.share)
-    for _ in range(minimum(job.share, over.n * over.h * over.w - pixel.at)):
-        for first in range(0, job.channels, job.step):
-            job.body(job.arguments, pixel, lanes(job.width, first, job.channels))
-        pixel = following(over, pixel)
-
-
-@device
-def each_row(job: Sweep, item: int, scratch: Floats) -> None:
-    over = job.over
-    for row in range(item * job.share, minimum((item + 1) * job.share, over.n * over.h)):
-        pixel = locate(over, row * over.w)
-        for first in range(0, job.channels, job.step):
-            job.body(job.arguments, pixel, over.w, lanes(job.width, first, job.channels))
+    calls, (start, count) = job.calls, share_of(job.span, item)
+    pixel = locate(calls.over, start)
+    for _ in range(count):
+        for first in range(0, calls.channels, calls.step):
+            calls.body(calls.arguments, pixel, lanes(calls.width, first, calls.channels))
+        pixel = following(calls.over, pixel)
 
 
 @device
 def sum_slab(job: Summing, slab: int, scratch: Floats) -> None:
-    over, begin = job.over, slab * job.share
-    end = minimum(begin + job.share, over.n * over.h * over.w)
+    over, (first_row, end_row) = job.over, slab_of(job.over, slab, job.slabs)
+    begin, end = first_row * over.w, end_row * over.w
     partials = job.partials + slab * job.count * job.channels
-    for start in range(begin, end, CHUNK):
+    for start in range(begin, end, job.chunk):
         corner = locate(over, start)
         for first in range(0, job.channels, job.step):
             c = lanes(job.width, first, job.channels)
             totals, pixel = registers(c), corner
             for k in unroll(job.count):
                 totals[k] = 0.0
-            for _ in range(minimum(CHUNK, end - start)):
+            for _ in range(minimum(job.chunk, end - start)):
                 job.body(job.arguments, pixel, c, totals)
                 pixel = following(over, pixel)
             for k in unroll(job.count):

@@ -7,19 +7,19 @@ from numba_darknet.kernels.language import (
     device,
     divide,
     lanes,
-    minimum,
     registers,
     unroll,
 )
 from numba_darknet.kernels.panels import Panels, first_channel, packed_filters
 from numba_darknet.kernels.passes import Body, Filters, Product
-from numba_darknet.kernels.records import Fixed, Record
+from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import ceil_div, padded
-from numba_darknet.targets.base import Launch, Scheduled
+from numba_darknet.targets.base import Scheduled
 from numba_darknet.targets.cpu.lanewise import items_for, schedule_sweep
 from numba_darknet.targets.cpu.machine import Machine
+from numba_darknet.targets.cpu.rows import RowLaunch, Span, share_of
 from numba_darknet.targets.cpu.taps import Reach, list_tap
-from numba_darknet.targets.cpu.tiles import Tile, choose_tile, paired
+from numba_darknet.targets.cpu.tiles import Tile, choose_tile, finish_tile, paired
 from numba_darknet.targets.cpu.words import as_words
 
 # An item's source pixels are read once for each panel, so they should stay in a cache: the first
@@ -27,35 +27,30 @@ from numba_darknet.targets.cpu.words import as_words
 NEAR_FLOATS = 4096
 FAR_SHARE, FEW_FILTERS_SHARE = 3 / 8, 1 / 4
 MOST_TABLE_ENTRIES = 2048
-# A first layer has so few channels that a loop over them would cost more than the arithmetic.
-MOST_UNROLLED_DEPTH = 4
 
 
 class Factors(Record):
-    """An item is one of `blocks` blocks of `block` pixels, times one of `groups` runs of panels."""
+    """An item is one of `blocks` shares of the pixels, times one of `groups` runs of panels.
+
+    With `pointwise`, all whole tiles have the same list of taps, counted from their first pixel.
+    """
 
     reach: Reach
     filters: Filters
     panels: Panels
-    block: int
     blocks: int
     groups: int
     by_filters: int
-
-
-class Kernel(Record):
-    """What the inner loop is compiled for."""
-
+    pointwise: int
     tile: Tile
     planar: bool
-    unrolled_depth: Fixed
 
 
 class Multiplication(Record):
+    span: Span
     finish: Body
     arguments: Record
     factors: Factors
-    kernel: Kernel
     channels: int
 
 
@@ -81,13 +76,21 @@ def schedule_product(work: Product, machine: Machine, threads: int) -> Scheduled
     groups = min(groups, panels.count)
 
     reach, planar = Reach.of(source, window, over), source.channel_step != 1
-    factors = Factors(reach, work.filters, panels, block, blocks, groups, by_filters)
-    unrolled = panels.depth if planar and panels.depth <= MOST_UNROLLED_DEPTH else 0
-    job = Multiplication(
-        work.finish, work.arguments, factors, Kernel(tile, planar, unrolled), channels
+    split, span = (blocks, groups, by_filters), Span(0, over.pixels, block)
+    factors = Factors(reach, work.filters, panels, *split, reach.is_pointwise, tile, planar)
+    launch = RowLaunch(
+        f"{work.finish.__name__} {tile.rows}x{tile.columns}",
+        multiply,
+        Multiplication(span, work.finish, work.arguments, factors, channels),
+        blocks * groups,
+        work.flops,
+        scratch=2 * window.taps * block,
+        over=over,
+        locality=None if by_filters else work.locality,
+        span=span,
+        items_each=groups,
+        filter_floats=filter_floats,
     )
-    name = f"{work.finish.__name__} {tile.rows}x{tile.columns}"
-    launch = Launch(name, multiply, job, blocks * groups, work.flops, 2 * window.taps * block)
     return Scheduled([launch], [schedule_sweep(packing, machine, threads)])
 
 
@@ -102,38 +105,43 @@ def _most_pixels(work: Product, filter_floats: int, machine: Machine) -> int:
 @device
 def multiply(job: Multiplication, item: int, scratch: Floats) -> None:
     # Numba compiles this for every `finish`, so all else is in functions that variants share.
-    tile, table = job.kernel.tile, as_words(scratch)
-    first, count, first_panel, end_panel = _begin(job.factors, item, table)
-    totals = registers(lanes(tile.width, 0))
+    a, table = job.factors, as_words(scratch)
+    first, count, first_panel, end_panel = _begin(a, job.span, item, table)
+    tile, source, totals = a.tile, a.reach.source, registers(lanes(a.tile.width, 0))
+    step = source.channel_step if a.planar else 1
     for panel in range(first_panel, end_panel):
-        channel = first_channel(job.factors.filters, job.factors.panels, panel)
+        data = source.data + first_channel(a.filters, a.panels, panel) * step
         for start in range(0, count, tile.rows):
-            _sum_tile(job.factors, job.kernel, panel, channel, table + start, totals)
-            for vector in unroll(tile.vectors):
-                column = (panel * tile.vectors + vector) * tile.lanes
-                if column < job.channels:
-                    c = lanes(tile.width, column, job.channels)
-                    for row in unroll(tile.rows):
-                        if start + row < count:
-                            total = totals[row * tile.vectors + vector]
-                            job.finish(job.arguments, first + start + row, c, total)
+            x, entries = data, table + start
+            if a.pointwise:
+                x += (first + start) * source.pixel_step
+                entries = table if start + tile.rows < count else entries
+            _sum_tile(a, panel, x, entries, job.span.share, totals)
+            place = first + start, count - start, panel * tile.vectors * tile.lanes, job.channels
+            finish_tile(job.finish, job.arguments, tile, totals, place)
 
 
 @device
-def _begin(a: Factors, item: int, table: Words) -> tuple[int, int, int, int]:
+def _begin(a: Factors, span: Span, item: int, table: Words) -> tuple[int, int, int, int]:
     """Fills `table[tap][pixel]`. Returns the item's first pixel, their count, and its panels."""
-    over, panels = a.reach.over, a.panels
+    panels, rows = a.panels, a.tile.rows
     if a.by_filters:
         group, block = divide(item, a.blocks)
     else:
         block, group = divide(item, a.groups)
-    first = block * a.block
-    count = minimum(a.block, over.n * over.h * over.w - first)
-    for tap in range(panels.taps_y * panels.taps_x):
-        entries = table + tap * a.block
-        list_tap(a.reach, tap, first, count, entries)
-        for surplus in range(count, a.block):  # rows of the last tile that are never finished
-            entries[surplus] = entries[0]
+    first, count = share_of(span, block)
+    last_tile = count - 1 - divide(count - 1, rows)[1]
+    # The last tile's surplus rows repeat a real one, and are never finished.
+    if a.pointwise:
+        for row in range(rows):
+            table[row] = row * a.reach.source.pixel_step
+            table[last_tile + row] = table[row if last_tile + row < count else 0]
+    else:
+        for tap in range(panels.taps_y * panels.taps_x):
+            entries = table + tap * span.share
+            list_tap(a.reach, tap, first, count, entries)
+            for surplus in range(count, last_tile + rows):
+                entries[surplus] = entries[0]
     first_panel, _ = divide(group * panels.count, a.groups)
     end_panel, _ = divide((group + 1) * panels.count, a.groups)
     return first, count, first_panel, end_panel
@@ -141,22 +149,18 @@ def _begin(a: Factors, item: int, table: Words) -> tuple[int, int, int, int]:
 
 @device
 def _sum_tile(
-    a: Factors, kernel: Kernel, panel: int, channel: int, sources: Words, totals: Registers
+    a: Factors, panel: int, x: Floats, sources: Words, tap_step: int, totals: Registers
 ) -> None:
-    tile, panels, source = kernel.tile, a.panels, a.reach.source
+    tile, panels = a.tile, a.panels
     taps, columns = panels.taps_y * panels.taps_x, tile.vectors * tile.lanes
-    step = source.channel_step if kernel.planar else 1
-    x, weights = source.data + channel * step, panels.data + panel * taps * panels.depth * columns
+    step = a.reach.source.channel_step if a.planar else 1
+    weights = panels.data + panel * taps * panels.depth * columns
     for slot in unroll(tile.rows * tile.vectors):
         totals[slot] = 0.0
     for _ in range(taps):
-        if kernel.unrolled_depth:
-            for k in unroll(kernel.unrolled_depth):
-                _add_outer_product(tile, totals, x, sources, k * step, weights + k * columns)
-        else:
-            for k in range(panels.depth):
-                _add_outer_product(tile, totals, x, sources, k * step, weights + k * columns)
-        sources, weights = sources + a.block, weights + panels.depth * columns
+        for k in range(panels.depth):
+            _add_outer_product(tile, totals, x, sources, k * step, weights + k * columns)
+        sources, weights = sources + tap_step, weights + panels.depth * columns
 
 
 @device

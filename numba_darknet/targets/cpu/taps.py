@@ -23,6 +23,14 @@ class Reach(Record):
         zeros = Floats(Buffer(source.c * source.channel_step, persistent=True))
         return cls(source, window, over.extent, zeros)
 
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether output pixel i sees just the channels from `i * source.pixel_step` on."""
+        source, over = self.source, self.over
+        same_size = (source.h, source.w) == (over.h, over.w)
+        dense = source.image_step == source.h * source.w * source.pixel_step
+        return self.window.is_point and same_size and dense and source.channel_step == 1
+
 
 @device
 def list_tap(reach: Reach, tap: int, first: int, count: int, entries: Words) -> None:

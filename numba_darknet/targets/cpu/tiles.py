@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from numba_darknet.kernels.language import Width
+from numba_darknet.kernels.language import Registers, Width, device, lanes, registers, unroll
 from numba_darknet.kernels.panels import panel_depth
-from numba_darknet.kernels.passes import Filters
+from numba_darknet.kernels.passes import Body, Filters
 from numba_darknet.kernels.records import Fixed, Record
 from numba_darknet.kernels.tensor import padded
 from numba_darknet.targets.cpu.machine import Machine
@@ -12,7 +12,7 @@ from numba_darknet.targets.cpu.machine import Machine
 # Rows, vectors in a row, and the time per multiply-add relative to the best, by register count.
 # A tile leaves registers for one row of weights and one broadcast; a narrow one waits for loads.
 SHAPES = {
-    16: [(6, 2, 1.0), (4, 3, 1.03), (8, 1, 1.3)],
+    16: [(6, 2, 1.0), (4, 3, 1.03), (10, 1, 1.2)],
     32: [(8, 3, 1.0), (10, 2, 1.03), (10, 1, 1.3)],
 }
 # Without fused multiply-adds, each product needs a register too.
@@ -35,17 +35,16 @@ class Tile(Record):
 def choose_tile(machine: Machine, filters: Filters, work: Callable[[int, int], int]) -> Tile:
     """The tile that wastes least. `work(rows, depth)` is the multiply-adds for one column."""
     width = machine.width_for(filters.columns)
-    lanes = width.lanes
-    plain_sse = (lanes, machine.vector_registers) == (4, 16)
+    plain_sse = (width.lanes, machine.vector_registers) == (4, 16)
 
     def cost(shape: tuple[int, int, float]) -> float:
         rows, vectors, slowness = shape
-        depth = panel_depth(filters, vectors * lanes)
-        return slowness * padded(filters.columns, vectors * lanes) * work(rows, depth)
+        depth = panel_depth(filters, vectors * width.lanes)
+        return slowness * padded(filters.columns, vectors * width.lanes) * work(rows, depth)
 
     shapes = SHAPES_WITHOUT_FMA if plain_sse else SHAPES[machine.vector_registers]
     rows, vectors, _ = min(shapes, key=cost)
-    return Tile(rows, vectors, lanes, width)
+    return Tile(rows, vectors, width.lanes, width)
 
 
 def paired(tile: Tile, channels: int) -> Tile:
@@ -53,3 +52,24 @@ def paired(tile: Tile, channels: int) -> Tile:
     if tile.vectors != 2 or tile.width.masked or channels % tile.columns:
         return tile
     return Tile(tile.rows, 1, tile.columns, Width(tile.columns))
+
+
+@device
+def finish_tile(
+    finish: Body, arguments: Record, tile: Tile, totals: Registers, place: tuple[int, int, int, int]
+) -> None:
+    """`place` is the first pixel and how many are left, then the first column and their end."""
+    pixel, count, first, channels = place
+    for vector in unroll(tile.vectors):
+        column = first + vector * tile.lanes
+        if column < channels:
+            c = lanes(tile.width, column, channels)
+            if count >= tile.rows:
+                for row in unroll(tile.rows):
+                    finish(arguments, pixel + row, c, totals[row * tile.vectors + vector])
+            else:
+                some = registers(c)  # a copy, since an index that varies puts them all in memory
+                for row in unroll(tile.rows):
+                    some[row] = totals[row * tile.vectors + vector]
+                for row in range(count):
+                    finish(arguments, pixel + row, c, some[row])

@@ -1,7 +1,7 @@
 """The choice of kernels, which a GPU and its simulator share."""
 
 from numba_darknet.errors import Place
-from numba_darknet.kernels.passes import Elementwise, FilterGradient, Product, Runs, Work
+from numba_darknet.kernels.passes import Elementwise, FilterGradient, Product, Work
 from numba_darknet.targets.base import Launch, Scheduled, Target
 from numba_darknet.targets.cuda.chip import Chip
 from numba_darknet.targets.cuda.direct import COLUMNS, schedule_direct
@@ -10,7 +10,7 @@ from numba_darknet.targets.cuda.filter_gradient import (
     choose_filter_gradient,
     schedule_filter_gradient,
 )
-from numba_darknet.targets.cuda.lanewise import schedule_elementwise, schedule_runs
+from numba_darknet.targets.cuda.lanewise import schedule_elementwise
 from numba_darknet.targets.cuda.product import choose_product, schedule_product
 from numba_darknet.targets.cuda.sums import schedule_sums
 from numba_darknet.targets.cuda.tiles import reads_vectors
@@ -27,8 +27,6 @@ class CudaSchedules(Target):
         chip = self.chip
         if isinstance(work, Elementwise):
             return Scheduled([schedule_elementwise(work, chip)])
-        if isinstance(work, Runs):
-            return Scheduled([schedule_runs(work, chip)])
         if isinstance(work, FilterGradient):
             # Small gradients would vanish in float16.
             precision = "fp32" if self.precision == "fp32" else "tf32"

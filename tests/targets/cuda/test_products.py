@@ -68,10 +68,13 @@ def test_convolutions_of_any_shape_give_the_direct_sums(tmp_path, seed):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("size", "stride"), [(3, 1), (3, 2), (5, 1), (7, 1)])
-def test_depthwise_runs_of_several_pixels_give_the_direct_sums(tmp_path, size, stride, monkeypatch):
-    monkeypatch.setattr("numba_darknet.targets.cuda.lanewise.BUSY_THREADS", 1)
+def test_depthwise_runs_of_several_pixels_give_the_direct_sums(tmp_path, size, stride):
     trainer = check_convolution(
         tmp_path, 2, 21, 18, 19, 21, size, stride, groups=21, device="cuda-sim"
     )
-    runs = [one.job.run for one in trainer._plan.mini_batch if one.name == "slide_window"]
+    runs = [
+        one.job.arguments.window.run
+        for one in trainer._plan.mini_batch
+        if one.name == "slide_window"
+    ]
     assert min(runs) > 1
