@@ -7,6 +7,7 @@ from support.cuda_plans import SMALL, all_variants, registered_passes, variants_
 from support.cuda_products import GRADIENT_TILES, PRODUCT_TILES, Convolution, tile_name
 
 from numba_darknet.kernels.passes import PASSES
+from numba_darknet.layers.parts import depthwise
 from numba_darknet.targets.choice import open_target
 from numba_darknet.targets.cpu import codegen as cpu
 from numba_darknet.targets.cpu.machine import this_machine
@@ -93,3 +94,18 @@ def test_a_detectors_kernels_assemble_at_full_size(precision):
     target = open_target("cuda-sim", 1, precision, None)
     for variant in variants_of(stock_cfg("yolov4-tiny"), target, train=precision != "fp16"):
         check_assembly(variant, ARCHITECTURES[precision != "fp32" :])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("size", "stride", "width"), [(3, 1, 16), (3, 2, 32), (5, 1, 16), (5, 2, 20), (7, 1, 16)])
+def test_depthwise_runs_assemble_without_spills(tmp_path, size, stride, width):
+    (tmp_path / "net.cfg").write_text(
+        f"[net]\nwidth={width}\nheight=8\nchannels=3\n[conv]\nfilters=8\n[conv]\nfilters=8\n"
+        f"groups=8\nsize={size}\nstride={stride}\npad=1\nactivation=leaky\n[cost]\n"
+    )
+    variants = variants_of(tmp_path / "net.cfg", open_target("cuda-sim", 1, "fp32", None), train=True)
+    passes = {depthwise.slide_window, depthwise.add_tap_gradients}
+    windows = [variant for variant in variants if passes & variant.functions()]
+    assert len(windows) >= 2
+    for variant in windows:
+        check_assembly(variant, [90])
