@@ -14,6 +14,7 @@ from numba_darknet.kernels.tensor import padded
 from numba_darknet.kernels.update import ROW
 from numba_darknet.layers import REGISTRY
 from numba_darknet.plan.emission import ParamKey
+from numba_darknet.targets.base import aligned_zeros
 from numba_darknet.targets.cpu.machine import free_memory
 
 FLOAT_BYTES = 4
@@ -67,7 +68,7 @@ class Model:
         try:
             if 4 * end > free_memory():  # the system would promise it, and then end the process
                 raise MemoryError
-            self.values = np.zeros(max(end, ROW), np.float32)
+            self.values = aligned_zeros(max(end, ROW))
         except (MemoryError, ValueError):
             cause = f"its parameters need {4 * end / 2**30:,.1f} GB, more than there is."
             raise Place(graph.path).error(cause, "Check the layers' filters and sizes.") from None

@@ -29,6 +29,7 @@ class Transformed(Record):
     count: int
     columns: int
     point_step: int
+    first_column: int
 
 
 class FilterTransform(Record):
@@ -106,7 +107,7 @@ def _sum_and_gap(a: Vec, b: Vec) -> tuple[Vec, Vec]:
 def transform_filters(a: FilterTransform, place: Pixel, c: Lanes) -> None:
     """A place is a panel and an input channel; the lanes are columns of that panel."""
     filters, out = a.filters, a.transformed
-    first = place.image * out.columns
+    first = out.first_column + place.image * out.columns
     count = filters.columns - first - c.first
     if count <= 0:
         return

@@ -1,10 +1,10 @@
 """Gives every buffer that a plan's launches name a place on the target."""
 
-from bisect import insort
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from numba_darknet.kernels.language import Buffer, Pointer
@@ -22,23 +22,25 @@ def footprint(buffer: Buffer) -> int:
 def pack_by_lifetime(uses: Sequence[Sequence[Buffer]]) -> Offsets:
     """Offsets at which buffers share memory unless they are alive at once.
 
-    Each takes the lowest gap that fits, which is also the memory most likely to be in a cache.
+    Those that need most room for longest come first, so that the others fill the gaps. Each takes
+    the lowest gap that fits, which is also the memory most likely to be in a cache.
     """
-    last_use = {buffer: time for time, buffers in enumerate(uses) for buffer in buffers}
-    offsets: Offsets = {}
-    alive: list[tuple[int, int, int]] = []  # start, end, last use
+    lives: dict[Buffer, tuple[int, int]] = {}
     for time, buffers in enumerate(uses):
-        alive = [span for span in alive if span[2] >= time]
-        for buffer in buffers:
-            if buffer not in offsets:
-                start, size = 0, footprint(buffer)
-                for other_start, other_end, _ in alive:
-                    if start + size <= other_start:
-                        break
-                    start = other_end
-                offsets[buffer] = start
-                insort(alive, (start, start + size, last_use[buffer]))
-    return offsets
+        lives |= {buffer: (lives.get(buffer, (time,))[0], time + 1) for buffer in buffers}
+    order = sorted(lives, key=lambda b: b.floats * (lives[b][0] - lives[b][1]))
+    placed = np.zeros((4, len(order)), np.int64)
+    births, deaths, starts, ends = placed
+    for index, buffer in enumerate(order):
+        (birth, death), start, size = lives[buffer], 0, footprint(buffer)
+        alive = np.flatnonzero((births < death) & (deaths > birth))
+        if len(alive):
+            alive = alive[starts[alive].argsort()]
+            floors = np.maximum.accumulate(np.concatenate([[0], ends[alive]]))
+            gaps = np.flatnonzero(starts[alive] - floors[:-1] >= size)
+            start = int(floors[gaps[0] if len(gaps) else -1])
+        placed[:, index] = birth, death, start, start + size
+    return dict(zip(order, starts.tolist(), strict=True))
 
 
 def pack_side_by_side(buffers: Iterable[Buffer]) -> Offsets:
@@ -54,6 +56,7 @@ class Demands(NamedTuple):
     setup: Sequence[Launch]
     repeated: Sequence[Launch]
     exchanged: Sequence[Pointer]
+    lent: Sequence[Buffer] = ()  # a target may compute in their `initial` arrays, to save a copy
 
     def layouts(self) -> tuple[Offsets, Offsets, Offsets]:
         """Three blocks: persistent buffers, transient ones, and those that only `setup` needs."""
@@ -78,7 +81,7 @@ class Memory:
     def __init__(self, target: Target, demands: Demands) -> None:
         """Places the buffers and runs the setup. Raises MemoryError if they do not fit."""
         self._target = target
-        setup, repeated, _ = demands
+        setup, repeated = demands.setup, demands.repeated
         *_, staging = layouts = demands.layouts()
         # The system promises more than it has, and would end the process at the first step.
         self.bytes = 4 * sum(map(floats_in, layouts))
@@ -90,7 +93,11 @@ class Memory:
             self._places |= {buffer: (block, offset) for buffer, offset in layout.items()}
 
         for buffer, (block, offset) in self._places.items():
-            if buffer.initial is not None:
+            if buffer.initial is None:
+                continue
+            if buffer in demands.lent and (adopted := target.adopt(buffer.initial)):
+                self._places[buffer] = adopted, 0
+            else:
                 block.write(offset, buffer.initial)
         target.compile([*setup, *repeated])
         self.program(setup).run()

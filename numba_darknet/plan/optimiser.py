@@ -37,6 +37,7 @@ class Optimiser:
         blocks = {name: Buffer(values.size, True, initial) for name, initial in initials.items()}
         table, pace = Buffer(rules.size, True, rules), Buffer(PACE_FLOATS, persistent=True)
         self.buffers = [*blocks.values(), table, pace]
+        self.lent = [blocks["values"]]
         self.blocks = {name: Floats(buffer) for name, buffer in blocks.items()}
         self._table, self.pace = Floats(table), Floats(pace)
         self.extent = Extent(1, 1, len(rules), ROW)

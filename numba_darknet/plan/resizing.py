@@ -42,7 +42,8 @@ class Resizable:
             start = floats_in(kept)
             self._offsets |= kept | {buffer: start + offset for buffer, offset in arena.items()}
         self._turns = Buffer(floats_in(self._offsets), persistent=True)
-        self.demands = Demands([], [], [Floats(buffer) for buffer in (*common, self._turns)])
+        exchanged = [Floats(buffer) for buffer in (*common, self._turns)]
+        self.demands = Demands([], [], exchanged, plan.optimiser.lent)
         self._prepare: dict[Shape, Program] = {}
 
     def settle(self, memory: Memory, target: Target) -> None:

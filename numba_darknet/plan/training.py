@@ -44,7 +44,8 @@ class TrainingPlan:
     @property
     def demands(self) -> Demands:
         exchanged = self.input, self.truth.data, self.counters, self.pace, self.cost, self.values
-        return Demands(self.prepare, [*self.mini_batch, *self.update], exchanged)
+        repeated = [*self.mini_batch, *self.update]
+        return Demands(self.prepare, repeated, exchanged, self.optimiser.lent)
 
     def mini_batch_length(self, updates_done: int) -> int:
         ends = (length for until, length in self.early_ends if updates_done < until)
@@ -86,7 +87,7 @@ def plan_training(
         if node.layer.HAS_LOSS:
             node.layer.emit_loss(emission.emitter(node))
     forward_length, outputs = len(emission.launches), emission.outputs_so_far()
-    early_ends, recomputation = [], Recomputation(emission.launches, outputs)
+    early_ends, recomputation = [], Recomputation(emission.launches, outputs, not graph.recurrent)
     for node in reversed(nodes):
         if node.layer.stopbackward > 1:
             early_ends.append((node.layer.stopbackward, len(emission.launches)))

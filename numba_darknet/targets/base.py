@@ -115,6 +115,10 @@ class Target(ABC):
     def allocate(self, floats: int) -> Block:
         """Zeroed memory. Raises MemoryError if there is not enough."""
 
+    def adopt(self, values: NDArray[np.float32]) -> Block | None:
+        """An array of `aligned_zeros` as memory, if this target computes in the host's."""
+        return None
+
     @abstractmethod
     def program(self, launches: Sequence[Launch], address_of: Callable[[Buffer], int]) -> Program:
         """The launches, bound to their memory and ready to be replayed."""

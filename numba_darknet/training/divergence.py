@@ -29,9 +29,9 @@ def first_bad_layer(trainer: Trainer, batch: Batch, subdivisions: range) -> str 
     forward = groupby(plan.mini_batch[: plan.forward_length], lambda launch: launch.layer or 0)
     layers = [(index, list(launches)) for index, launches in forward]
     memory.write(plan.cost, np.zeros(1, np.float32))
-    for _ in trainer._feed(batch.x, batch.truth, subdivisions):
+    for inputs in trainer._feed(batch.x, batch.truth, subdivisions):
         for index, launches in layers:
-            memory.program(launches).run()
+            memory.run(memory.program(launches), inputs, [])
             output = plan.outputs.get(index)
             named = {buffer for launch in launches for buffer in launch.buffers}
             if output and output.data.memory in named and not _is_finite(trainer, output):

@@ -14,6 +14,7 @@ from numba_darknet.graph.graph import Graph
 from numba_darknet.graph.layer import Shape
 from numba_darknet.model import Model, read_graph
 from numba_darknet.plan.fitting import fitted
+from numba_darknet.plan.memory import Exchange
 from numba_darknet.plan.optimiser import pace_of
 from numba_darknet.plan.resizing import Resizable
 from numba_darknet.plan.states import clear_states
@@ -116,8 +117,8 @@ class Trainer:
         """Sums the gradients and the cost of those subdivisions, whose rows `x` has."""
         mini_batch = self._mini_batch()
         self._memory.write(self._plan.cost, np.zeros(1, np.float32))
-        for _ in self._feed(x, truth, subdivisions):
-            mini_batch.run()
+        for inputs in self._feed(x, truth, subdivisions):
+            self._memory.run(mini_batch, inputs, [])
 
     def _send_ahead(self, x: NDArray[np.float32]) -> None:
         """Uploads the first mini-batch of the next step's `x` while a GPU is busy with this one."""
@@ -125,8 +126,11 @@ class Trainer:
             self._memory.write(self._plan.input, x[: self._net.rows])
             self._sent_ahead = x
 
-    def _feed(self, x: ArrayLike, truth: Truths, subdivisions: range) -> Iterator[None]:
-        """Puts each in place in turn. Its counters and seed go by its index in the whole batch."""
+    def _feed(self, x: ArrayLike, truth: Truths, subdivisions: range) -> Iterator[Exchange]:
+        """Puts each in place in turn, but for the input, which is yielded unless it is there.
+
+        A subdivision's counters and seed go by its index in the whole batch.
+        """
         net, plan, memory = self._net, self._plan, self._memory
         rows, count = input_rows(x, self._shape), len(subdivisions) * net.rows
         if len(rows) != count:
@@ -135,11 +139,14 @@ class Trainer:
         truths = (self._boxes if self._model.graph.heads else self._values)(truth, count)
         first_is_there, self._sent_ahead = x is self._sent_ahead, None
         for start, index in zip(range(0, count, net.rows), subdivisions, strict=True):
-            if start or not first_is_there:
-                memory.write(plan.input, rows[start : start + net.rows])
+            inputs = [(plan.input, rows[start : start + net.rows])]
+            if first_is_there and not start:
+                inputs = []
+            elif self._shape.h * self._shape.w == 1:  # gradients read flat rows by whole vectors
+                memory.write(*inputs.pop())
             memory.write(plan.truth.data, truths[start : start + net.rows])
             memory.write(plan.counters, self._counters(self._model.seen + (index + 1) * net.rows))
-            yield
+            yield inputs
 
     def _cost(self) -> float:
         self._memory.read(self._plan.cost, cost := np.zeros(1, np.float32))

@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 from numba_darknet.targets.cache import Variant
 from numba_darknet.targets.cpu.machine import Machine, usable_cores
@@ -27,7 +27,10 @@ def compile_all(orders: list[Order], machine: Machine) -> Iterator[tuple[str, by
     # Kernels of one schedule share most of their functions, so they should meet one process.
     waiting = deque(sorted(orders, key=lambda order: order[1].entry.__name__))
     finished: SimpleQueue[tuple[str, bytes]] = SimpleQueue()
-    count = min(usable_cores(), len(orders) // KERNELS_PER_PROCESS, MOST_PROCESSES) - 1
+    processes = min(usable_cores(), len(orders) // KERNELS_PER_PROCESS, MOST_PROCESSES)
+    # Numba would take 90 MB of this process for good, so it takes part only if it has that already.
+    takes_part = "numba" in sys.modules or processes < 2
+    count = processes - takes_part
     if getattr(sys, "frozen", False) or not sys.executable:
         count = 0
     threads = [
@@ -37,13 +40,16 @@ def compile_all(orders: list[Order], machine: Machine) -> Iterator[tuple[str, by
     for thread in threads:
         thread.start()
 
-    from numba_darknet.targets.cpu.codegen import compile_object
-
     try:
+        while not takes_part and any(thread.is_alive() for thread in threads):
+            with suppress(Empty):
+                yield finished.get(timeout=0.02)
         for last_round in False, True:
             for thread in threads if last_round else ():
                 thread.join()
             for symbol, variant in _drain(waiting, from_front=True):
+                from numba_darknet.targets.cpu.codegen import compile_object
+
                 yield symbol, compile_object(variant, symbol, machine)
                 while not finished.empty():
                     yield finished.get()

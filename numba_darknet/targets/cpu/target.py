@@ -29,8 +29,8 @@ from numba_darknet.targets.cpu.program import CpuProgram
 
 
 class HostBlock(Block):
-    def __init__(self, floats: int) -> None:
-        self._values = aligned_zeros(floats)
+    def __init__(self, values: NDArray[np.float32]) -> None:
+        self._values = values
         self.address = self._values.ctypes.data
 
     def write(self, offset: int, values: NDArray[Any]) -> None:
@@ -87,9 +87,8 @@ class CpuTarget(Target):
         return self.workspace.choose(options, lambda option: max(0, self._floats(option) - least))
 
     def _floats(self, option: Scheduled) -> int:
-        buffers = {buffer for launch in option.launches for buffer in launch.buffers}
         private = self.threads * max(launch.scratch for launch in option.launches)
-        return private + sum(buffer.floats for buffer in buffers)
+        return private + max(sum(b.floats for b in launch.buffers) for launch in option.launches)
 
     def chained(self, launches: list[Launch], breaks: Collection[int] = ()) -> list[Launch]:
         return Chaining(launches, self.machine, self.threads).launches(breaks)
@@ -106,7 +105,10 @@ class CpuTarget(Target):
         return free_memory()
 
     def allocate(self, floats: int) -> Block:
-        return HostBlock(floats)
+        return HostBlock(aligned_zeros(floats))
+
+    def adopt(self, values: NDArray[np.float32]) -> Block:
+        return HostBlock(values)
 
     def program(self, launches: Sequence[Launch], address_of: Callable[[Buffer], int]) -> Program:
         return CpuProgram(launches, address_of, self.threads)

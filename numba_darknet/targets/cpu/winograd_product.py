@@ -57,6 +57,7 @@ LEAST_BLOCKS = 12
 MOST_BLOCKS, MOST_COLUMNS = 56, 512
 # Filters this few cost each thread little to read, so the threads split the blocks instead.
 FEW_FILTER_FLOATS = 256 * 1024
+MOST_FRESH_FILTER_FLOATS = 2560 * 1024
 
 
 class WinogradProduct(Record):
@@ -85,13 +86,28 @@ def saves_time(work: Product) -> bool:
 
 
 def schedule_winograd_product(work: Product, machine: Machine, threads: int) -> Scheduled:
+    tile, filters = choose_tile(machine, work.filters, lambda rows, depth: 1), work.filters
+    if not work.weights_change:
+        transforming, launch = _schedule_columns(work, 0, filters.columns, tile, machine, threads)
+        return Scheduled([launch], [transforming])
+    # Filters that are made anew for each step are used up a part at a time, straight from a cache.
+    turns = ceil_div(POINTS * filters.depth * filters.columns, MOST_FRESH_FILTER_FLOATS)
+    columns, launches = padded(ceil_div(filters.columns, turns), tile.columns), []
+    for first in range(0, filters.columns, columns):
+        count = min(columns, filters.columns - first)
+        launches += _schedule_columns(work, first, count, tile, machine, threads)
+    return Scheduled(launches)
+
+
+def _schedule_columns(
+    work: Product, first: int, columns: int, tile: Tile, machine: Machine, threads: int
+) -> list[Launch]:
+    """The launches that transform those columns' filters, and that multiply by them."""
     over, depth, grid = work.over, work.filters.depth, block_grid(work.over)
-    tile = choose_tile(machine, work.filters, lambda rows, depth: 1)
-    count = ceil_div(over.c, tile.columns)
+    count = ceil_div(columns, tile.columns)
     step = point_step(count * depth * tile.columns)
-    # Four times the weights' size is too much to keep if it must be made anew for each step anyway.
     memory = Buffer(POINTS * step, persistent=not work.weights_change)
-    filters = Transformed(Floats(memory), count, tile.columns, step)
+    filters = Transformed(Floats(memory), count, tile.columns, step, first)
     places = Extent(count, 1, depth, tile.columns)
     transform = Elementwise(
         transform_filters, FilterTransform(work.filters, filters), places, effort=200
@@ -100,7 +116,7 @@ def schedule_winograd_product(work: Product, machine: Machine, threads: int) -> 
     parts = ceil_div(grid.pixels, MOST_BLOCKS)
     if 2 * grid.pixels >= threads * MOST_BLOCKS or POINTS * step <= FEW_FILTER_FLOATS:
         parts = min(padded(parts, threads), ceil_div(grid.pixels, tile.rows))
-    groups = ceil_div(over.c, MOST_COLUMNS)
+    groups = ceil_div(columns, MOST_COLUMNS)
     if parts % threads:
         groups = padded(groups, ceil_div(threads, parts) if parts < threads else threads)
     group = ceil_div(count, groups)
@@ -114,12 +130,9 @@ def schedule_winograd_product(work: Product, machine: Machine, threads: int) -> 
         work.finish, work.arguments, over, patches, filters, tile, inputs, outputs, *sizes
     )
     name, items = f"{work.finish.__name__} winograd", parts * ceil_div(count, group)
-    launch = Launch(name, multiply_points, job, items, work.flops, outputs.end)
+    launch = Launch(name, multiply_points, job, items, work.flops * columns // over.c, outputs.end)
     launch.performed_share = performed_share(over)
-    transforming = replace(schedule_sweep(transform, machine, threads), flops=0)
-    if work.weights_change:
-        return Scheduled([transforming, launch])
-    return Scheduled([launch], [transforming])
+    return [replace(schedule_sweep(transform, machine, threads), flops=0), launch]
 
 
 @device
@@ -149,7 +162,7 @@ def multiply_points(job: WinogradProduct, item: int, scratch: Floats) -> None:
             out = outputs + (point * job.outputs.point_step + index * columns)
             multiply_matrix(tile, count, depth, source, panel, ahead, out, job.outputs.line, False)
 
-    block, first = corner, first_panel * columns
+    block, first = corner, filters.first_column + first_panel * columns
     for row in range(count):
         end = minimum(first + panels * columns, job.channels)
         _finish_block(job, block, first, end, outputs + row * job.outputs.line)

@@ -97,13 +97,17 @@ def test_a_detectors_kernels_assemble_at_full_size(precision):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("size", "stride", "width"), [(3, 1, 16), (3, 2, 32), (5, 1, 16), (5, 2, 20), (7, 1, 16)])
+@pytest.mark.parametrize(
+    ("size", "stride", "width"), [(3, 1, 16), (3, 2, 32), (5, 1, 16), (5, 2, 20), (7, 1, 16)]
+)
 def test_depthwise_runs_assemble_without_spills(tmp_path, size, stride, width):
     (tmp_path / "net.cfg").write_text(
         f"[net]\nwidth={width}\nheight=8\nchannels=3\n[conv]\nfilters=8\n[conv]\nfilters=8\n"
         f"groups=8\nsize={size}\nstride={stride}\npad=1\nactivation=leaky\n[cost]\n"
     )
-    variants = variants_of(tmp_path / "net.cfg", open_target("cuda-sim", 1, "fp32", None), train=True)
+    variants = variants_of(
+        tmp_path / "net.cfg", open_target("cuda-sim", 1, "fp32", None), train=True
+    )
     passes = {depthwise.slide_window, depthwise.add_tap_gradients}
     windows = [variant for variant in variants if passes & variant.functions()]
     assert len(windows) >= 2
