@@ -100,7 +100,11 @@ def test_ranks_end_with_the_weights_of_one_process(capsys, count, flags):
     assert run_nd(capsys, *command, "--out", "alone").status == 0
     status, out, err = finish(mpiexec(count, *command))
     assert status == 0, err
-    assert_same_to_rounding("map")
+    assert_same_to_rounding()
+    # A rounding error can tip a box over the NMS threshold, so a score is held to its weights.
+    scores, alone = (np.array(metrics("map", run), float) for run in ("backup", "alone"))
+    assert np.array_equal(np.isnan(scores), np.isnan(alone))
+    assert scores[-1] == pytest.approx(nd.evaluate("shapes.data", "tiny.cfg", FINAL).map)
     assert (out.count(" 1: "), out.count("Trained to"), err.count("Warning")) == (1, 1, 1)
 
 
@@ -201,7 +205,11 @@ def test_gpus_starts_a_rank_for_each_with_all_the_flags(monkeypatch):
     options = {"seed": 4, "subdivisions": 2, "map_every": 2, "max_boxes": 9}
     options["set"] = {"yolo.anchors": (9, 7), "flip": False}
     alone, shared = train(out="alone", **options), train(gpus=[3, 5], **options)
-    assert_same_to_rounding("map")
+    assert_same_to_rounding()
+    # A rounding error can tip a box over the NMS threshold, so a score is held to its weights.
+    scores, alone = (np.array(metrics("map", run), float) for run in ("backup", "alone"))
+    assert np.array_equal(np.isnan(scores), np.isnan(alone))
+    assert scores[-1] == pytest.approx(nd.evaluate("shapes.data", "tiny.cfg", FINAL).map)
     assert (shared.weights, shared.iterations) == (FINAL, 6)
     assert (shared.loss, shared.map) == pytest.approx((alone.loss, alone.map), rel=1e-4)
 

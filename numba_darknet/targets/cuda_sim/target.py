@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from numba_darknet.kernels.language import Buffer
 from numba_darknet.kernels.records import pack, pointers_in
 from numba_darknet.kernels.tensor import padded
-from numba_darknet.targets.base import ALIGNMENT, Block, Launch, Program
+from numba_darknet.targets.base import ALIGNMENT, Block, Launch, Program, aligned_zeros
 from numba_darknet.targets.cpu.machine import free_memory
 from numba_darknet.targets.cpu.target import HostBlock
 from numba_darknet.targets.cuda.chip import Chip
@@ -59,7 +59,7 @@ class SimulatedTarget(CudaSchedules):
         return free_memory()
 
     def allocate(self, floats: int) -> Block:
-        return HostBlock(floats)
+        return HostBlock(aligned_zeros(floats))
 
     def program(self, launches: Sequence[Launch], address_of: Callable[[Buffer], int]) -> Program:
         return SimulatedProgram(launches, address_of)
