@@ -205,11 +205,7 @@ def test_gpus_starts_a_rank_for_each_with_all_the_flags(monkeypatch):
     options = {"seed": 4, "subdivisions": 2, "map_every": 2, "max_boxes": 9}
     options["set"] = {"yolo.anchors": (9, 7), "flip": False}
     alone, shared = train(out="alone", **options), train(gpus=[3, 5], **options)
-    assert_same_to_rounding()
-    # A rounding error can tip a box over the NMS threshold, so a score is held to its weights.
-    scores, alone = (np.array(metrics("map", run), float) for run in ("backup", "alone"))
-    assert np.array_equal(np.isnan(scores), np.isnan(alone))
-    assert scores[-1] == pytest.approx(nd.evaluate("shapes.data", "tiny.cfg", FINAL).map)
+    assert_same_to_rounding("map")
     assert (shared.weights, shared.iterations) == (FINAL, 6)
     assert (shared.loss, shared.map) == pytest.approx((alone.loss, alone.map), rel=1e-4)
 
