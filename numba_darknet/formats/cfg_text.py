@@ -6,7 +6,7 @@ from collections import defaultdict
 from numba_darknet.formats.cfg import Cfg, Section
 from numba_darknet.formats.text import encoding_of, without_invisibles
 
-_ASSIGNMENT = re.compile(r"(?P<key>[^=#;]+)=(?P<space>\s*)[^#;]*?(?P<rest>\s*([#;].*)?)")
+_ASSIGNMENT = re.compile(r"(?P<key>[^=#;]+)=(?P<space>\s*)([^#;]*[^#;\s])?(?P<rest>\s*([#;].*)?)")
 
 
 class CfgText:

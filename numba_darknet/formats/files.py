@@ -29,7 +29,10 @@ def plain_path(text: str) -> Path:
     """A path as written in a file, without its quotes and with Windows' backslashes turned."""
     if QUOTED.fullmatch(text):
         text = text[1:-1]
-    return Path(os.path.expanduser(text.replace("\\", "/")))  # noqa: PTH111 (Path's can raise)
+    path = Path(text.replace("\\", "/"))
+    with suppress(RuntimeError, ValueError):  # no such user, or no name that a user could have
+        path = path.expanduser()
+    return path
 
 
 def locate(text: str, *folders: Path) -> Path | None:

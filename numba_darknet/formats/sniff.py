@@ -44,7 +44,7 @@ _SIGNATURES = [
     (rb"\x89HDF", "an HDF5 (Keras) model", _OTHER_FRAMEWORK),
     (rb"\{\\rtf", "a rich-text document (RTF)", _AS_TEXT),
     (rb"(?s)\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP", "a picture", _WRONG_ARGUMENT),
-    (rb"(?s)....ftyp(hei|mif|avif)", "a HEIC or AVIF picture", "Convert it to JPEG or PNG."),
+    (rb"(?s)....ftyp(hei|mif|avif)", "a HEIC or AVIF file", "Convert it to JPEG or PNG."),
     (
         rb"(?s)....ftyp|RIFF....AVI |\x1a\x45\xdf\xa3",
         "a video",

@@ -25,7 +25,7 @@ _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1f\udc80-\udcff\u0a0d]")
 _SOFT_BREAK = re.compile("[\v\u2028\u2029]")
 # Left by joining files or by pasting: byte-order marks and zero-width spaces anywhere, marks of
 # direction before a line (Explorer's copied paths have one), and DOS's Ctrl-Z after it.
-_INVISIBLE = re.compile("[\ufeff\u200b\u2060]|^[\u200e\u202a]|[\u202c\x1a]$")
+_INVISIBLE = re.compile("^\ufeff?[\u200e\u202a]|[\ufeff\u200b\u2060]|[\u202c\x1a]$")
 # What word processors and Asian keyboards put in place of ASCII.
 _LOOKALIKES = str.maketrans(
     {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1)}

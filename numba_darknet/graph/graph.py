@@ -15,6 +15,7 @@ from numba_darknet.graph.options import LARGEST_COUNT
 
 # How far the search for a size that works goes; no network shrinks its input by more.
 SIZE_SEARCH = 256
+_MOST_SEARCHED_LAYERS = 100_000  # so that the search ends soon in a cfg of thousands
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,8 @@ class Graph:
         """Kernels divide and compare these as 32-bit numbers, however much memory there is."""
         if max(pixels, channels) > LARGEST_COUNT:
             raise Place(self.path).error(
-                f"a layer has {pixels:,} pixels of {channels:,} channels in one mini-batch, "
-                f"and kernels count to {LARGEST_COUNT:,}.",
+                f"a layer has {pixels:,} pixels of {channels:,} channels in one mini-batch "
+                f"({pixels * channels / 2**28:,.0f} GB), and kernels count to {LARGEST_COUNT:,}.",
                 "Use a smaller batch, width or height, or in training more subdivisions.",
             )
 
@@ -183,7 +184,8 @@ def _sizes_that_work(layers: list[Layer], shape: Shape) -> str:
         return True
 
     def closest(side: int, direction: int) -> int | None:
-        sides = range(side, max(0, side + direction * SIZE_SEARCH), direction)
+        reach = min(SIZE_SEARCH, _MOST_SEARCHED_LAYERS // len(layers))
+        sides = range(side, max(0, side + direction * reach), direction)
         return next((other for other in sides if works(other, other)), None)
 
     sizes = [(closest(shape.w, direction), closest(shape.h, direction)) for direction in (-1, 1)]

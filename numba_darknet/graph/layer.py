@@ -95,8 +95,8 @@ class Layer(Options):
         return self.FLAT
 
     def repeats(self, *inputs: Shape) -> int:
-        """How many times a plan may hold its work: once for each position or phase of a stride."""
-        return 1
+        """How often a plan may hold its work: for each input, position or phase of a stride."""
+        return len(inputs)
 
     def sources(self) -> tuple[int, ...]:
         """The layers whose outputs are this one's inputs."""

@@ -19,6 +19,7 @@ from numba_darknet.formats.text import Doubts, quote
 
 PROJECT_MARK = ".nd-project"
 _ASPECT_SLACK = 0.02
+_LONGEST_SIDE = 2**31
 _EDGE_SLACK = 1.5  # in pixels: tools disagree on whether they count from 0 or 1
 
 Boxes = NDArray[np.float32]  # rows of class, x, y, w, h
@@ -101,7 +102,7 @@ class Source:
         self, stated: tuple[float, float], real: tuple[int, int], place: Place
     ) -> tuple[float, float]:
         """The size that a file's pixel coordinates refer to."""
-        if min(stated) <= 0:
+        if not all(1 <= side <= _LONGEST_SIDE for side in stated):  # tools write 0 or NaN
             return real
         if abs(stated[0] * real[1] / (stated[1] * real[0]) - 1) > _ASPECT_SLACK:
             self.doubts.add(

@@ -6,7 +6,6 @@ those of the stored format: they stay, whatever becomes of the classes that they
 
 import json
 import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,14 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from numba_darknet.errors import Place
+from numba_darknet.errors import DarknetError, Place
 from numba_darknet.formats.files import atomic_write, open_input
 from numba_darknet.training.history import Record
 from numba_darknet.training.progress import Progress
 
 FORMAT, VERSION = "numba-darknet training state", 1
 _HEADER = "state.json"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, MemoryError, RuntimeError)
 
 Arrays = dict[str, NDArray[np.float32]]  # by "kind/layer/name"
 
@@ -84,7 +82,9 @@ def read_state(path: Path) -> State:
                 _check_version(header, Place(path))
                 names = [name for name in archive.namelist() if name.endswith(".npy")]
                 return _state_of(header, {name[:-4]: _array(archive, name) for name in names})
-        except (*_DAMAGE, TypeError, ValueError) as error:
+        except DarknetError:
+            raise
+        except Exception as error:  # zipfile and NumPy raise all kinds on a damaged file
             raise Place(path).error(
                 f"this training state is damaged ({error}).",
                 "Copy it again, or leave out --resume and give the _last weights to start from.",

@@ -9,8 +9,7 @@ from numba_darknet.formats.files import open_input
 from numba_darknet.formats.sniff import HEAD_BYTES
 from numba_darknet.formats.weights import header_sizes, read_weights
 from numba_darknet.graph.graph import Graph
-from numba_darknet.model import read_graph
-from numba_darknet.summary import stored_layers
+from numba_darknet.model import read_graph, stored_layers
 from numba_darknet.zoo.catalogue import Entry, Published
 from numba_darknet.zoo.classes import imagenet_names
 from numba_darknet.zoo.folder import path_of

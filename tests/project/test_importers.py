@@ -113,6 +113,11 @@ def test_a_roboflow_export_keeps_its_parts_and_polygons_become_boxes():
         ("train: images\nnames: {1: a, 2: b}", "from 0"),
         ("train: gone\nnames: [a, b]", "no pictures are at 'gone'"),
         ("train: images\nnames: [a]", r"0\.txt:2: class 1"),
+        ("a: &a [x, x]\nb: &b [*a, *a]\ntrain: [*b, *b]", "train holds a nested list"),
+        ('train: images\nnames: ["\\U00110000"]', "not valid YAML"),
+        ('train: images\nnames: [a, "\\ud800"]', "no text file can"),
+        ('train: "~\\0"\nnames: [a, b]', "no pictures are at"),
+        pytest.param("train: images\nnc: " + "9" * 5000, "over the limit", id="digits"),
     ],
 )
 def test_a_bad_yaml_is_explained(text, message):
@@ -120,6 +125,14 @@ def test_a_bad_yaml_is_explained(text, message):
     write("set/data.yaml", text)
     with pytest.raises(DarknetError, match=message):
         read()
+
+
+@pytest.mark.parametrize("width", [10**400, float("inf"), float("nan")], ids=["huge", "inf", "nan"])
+def test_a_stated_size_that_no_picture_has_gives_way_to_the_real_one(width):
+    content = labelled.coco_content([0])
+    content["images"][0] |= {"width": width, "height": 40}
+    write(write_set("set", "coco", count=1) / "labels.json", json.dumps(content))
+    assert_allclose(read()[2].pictures[0].boxes, labelled.relative_boxes(0), atol=1e-6)
 
 
 def test_a_folder_without_labels_is_refused():

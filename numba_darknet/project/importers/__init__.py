@@ -1,14 +1,17 @@
 """Reading labelled pictures in whichever format a folder has them."""
 
+import re
 from pathlib import Path
 
 from numba_darknet.errors import DarknetError, Place, raise_all, warn
 from numba_darknet.formats.files import exists, missing_file
+from numba_darknet.formats.text import quote
 from numba_darknet.project.collection import Collection, Source
 from numba_darknet.project.importers import coco, darknet, ultralytics, voc
 
 FORMATS = "darknet", "voc", "coco", "ultralytics"
 _BY_SUFFIX = {".json": "coco", ".yaml": "ultralytics", ".yml": "ultralytics"}
+_UNWRITABLE = re.compile("[\x00-\x08\x0e-\x1f\ud800-\udfff]")  # JSON and YAML can spell them
 
 
 def import_pictures(
@@ -31,6 +34,9 @@ def import_pictures(
     else:
         collection = (voc if format == "voc" else darknet).read(source, names)
 
+    for name in filter(_UNWRITABLE.search, collection.names):
+        cause = f"the class {quote(name)} holds a character that no text file can."
+        source.faults.append(Place(path).error(cause, "Rename it."))
     unreadable = source.unreadable
     if unreadable and not skip_unreadable:
         first = DarknetError(f"{unreadable[0]} --skip-unreadable leaves such pictures out.")

@@ -26,6 +26,7 @@ from numba_darknet.project.collection import (
 from numba_darknet.project.importers.darknet import read_one
 
 _PARTS = {"train": "train", "val": "valid", "valid": "valid", "test": "test"}
+_MOST_DIGITS = 20  # Python refuses to read thousands
 _WHAT = "an Ultralytics data.yaml"
 
 
@@ -74,7 +75,7 @@ def _load(path: Path) -> dict[str, Any]:
     try:
         # Every value stays text: a class may well be called "no" or "007".
         content = yaml.load(_bytes(path), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         raise Place(path, mark.line + 1 if mark else None).error(
             f"this is not valid YAML ({getattr(error, 'problem', 'unreadable')}).", "Mend it."
@@ -83,14 +84,21 @@ def _load(path: Path) -> dict[str, Any]:
         raise Place(path).error(f"this is not {_WHAT}.", "Give one with train, val and names.")
     if "kpt_shape" in content:
         raise Place(path).error("these labels hold key points.", "Export them as boxes.")
+    # Aliases can nest lists so that their text would fill the memory.
+    for key in "path", "nc", *_PARTS:
+        value = content.get(key, "")
+        items = value if key in _PARTS and isinstance(value, list) else [value]
+        if not all(isinstance(item, str) for item in items):
+            fix = "Write a number." if key == "nc" else "Write a path."
+            raise Place(path).error(f"{key} holds a nested list or a mapping.", fix)
     return {key: value for key, value in content.items() if value not in ("null", "~")}
 
 
 def _names(content: dict[str, Any], path: Path) -> list[str]:
     names, count = content.get("names"), str(content.get("nc", ""))
     if not names and count.isdecimal():
-        limits.NAMES.check(int(count), Place(path))
-        names = number_names(int(count))
+        limits.NAMES.check(int(count[:_MOST_DIGITS]), Place(path))
+        names = number_names(int(count[:_MOST_DIGITS]))
     if isinstance(names, dict):
         names = [names.get(number) for number in number_names(len(names))]
     if not (
