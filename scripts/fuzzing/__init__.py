@@ -1,0 +1,1 @@
+"""Hostile input for the parsers and the kernels, and the checks on what they do with it."""
