@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import numba_darknet as nd
+from numba_darknet.data.resize import fit
 from numba_darknet.formats.pictures import read_picture
 from numba_darknet.race.timing import Schedule, take_turns
 
@@ -32,14 +33,15 @@ def process_seconds(command: list[str], cache: Path) -> float:
 
 def compare_calls(cfg: Path, weights: Path, picture: Path) -> None:
     net = nd.load(cfg, weights, device="cpu")
-    shape = net._graph.input
-    pixels, x = read_picture(picture, shape.c), np.zeros((1, *shape), np.float32)
+    shape = net.input_shape
+    pixels, x = read_picture(picture, shape[0]), np.empty((1, *shape), np.float32)
+    fit(pixels, x[0], letterbox=False)  # untouched zeros would all be one cached page
     calls = {"detect": lambda: net.detect(pixels), "forward": lambda: net.forward(x)}
     timings = take_turns(calls, Schedule()).timings
     detect, forward = (timings[name].median_ms for name in calls)
     print(
-        f"detect ({len(net.detect(pixels))} objects) {detect:.2f} ms, forward {forward:.2f} ms: "
-        f"{detect / forward:.2f} times"
+        f"detect ({len(net.detect(pixels))} objects of {len(net.detect(pixels, nms=0))} boxes) "
+        f"{detect:.2f} ms, forward {forward:.2f} ms: {detect / forward:.2f} times"
     )
 
 

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-# Imports make hundreds of thousands of objects and no garbage; Python's default is 700.
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+# A start makes over 100,000 objects and hardly any garbage. Python would collect after each 700.
+_OBJECTS_BETWEEN_COLLECTIONS = 250_000
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
