@@ -79,9 +79,8 @@ def _allocate(
 def _repacking(body: Body, filters: Filters, panels: Panels, chunk: int) -> Elementwise:
     over = Extent(panels.count, ceil_div(filters.group_depth, chunk), panels.columns, 1)
     values = min(chunk, filters.group_depth) * panels.taps_y * panels.taps_x
-    return Elementwise(
-        body, Repacking(filters, panels, chunk), over, scalar=True, effort=values * panels.copies
-    )
+    effort = 40 + 4 * values * panels.copies
+    return Elementwise(body, Repacking(filters, panels, chunk), over, scalar=True, effort=effort)
 
 
 @device

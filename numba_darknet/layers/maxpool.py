@@ -61,11 +61,12 @@ class Maxpool(Pooled):
             rows = e.tensor("row maxima", Extent(x.n, x.h, y.w, x.c))
             along = replace(window, size_y=1, stride_y=1, pad_y=0)
             pooling = Pooling(x, rows, along, ABSENT, False)
-            e.run(Elementwise(take_maximum, pooling, rows.extent, effort=along.taps))
+            e.run(Elementwise(take_maximum, pooling, rows.extent, effort=4 * along.taps))
             x, window = rows, replace(window, size_x=1, stride_x=1, pad_x=0)
         pooling = Pooling(x, y, window, winners, learning)
         locality = None if learning else Locality(y, x, window)
-        e.run(Elementwise(take_maximum, pooling, y.extent, effort=window.taps, locality=locality))
+        effort = 4 * window.taps
+        e.run(Elementwise(take_maximum, pooling, y.extent, effort=effort, locality=locality))
 
     def _emit_unpooling(self, e: Emitter) -> None:
         if (delta := e.input_delta()) is not None:

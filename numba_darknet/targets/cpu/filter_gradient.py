@@ -63,6 +63,20 @@ def copies_for(terms: int, least: int, items: int) -> int:
     return 1 << max(1, min(WANTED_ITEMS // items, terms // least)).bit_length() - 1
 
 
+def finer(
+    rows: int, panels: int, block: int, group: int, granule: int, columns: int, items: int
+) -> tuple[int, int]:
+    """Halves an item's rows or panels until there are that many items. No sum changes by it."""
+    while ceil_div(rows, block) * ceil_div(panels, group) < items and (
+        block > granule or group > 1
+    ):
+        if group > 1 and (group * columns >= block or block <= granule):
+            group = ceil_div(group, 2)
+        else:
+            block = padded(block // 2, granule)
+    return block, group
+
+
 def schedule_filter_gradient(
     work: FilterGradient, machine: Machine, threads: int, split: bool
 ) -> list[Launch]:
@@ -79,6 +93,9 @@ def schedule_filter_gradient(
     blocks, groups = ceil_div(rows, block), ceil_div(panel_count, group)
     slabs = slabs_for(work.delta, copies_for(pixels, LEAST_PIXELS, blocks * groups) if split else 1)
     panels, unpacking = gradient_panels(filters, window, tile.columns, slabs)
+    wanted = threads // slabs
+    block, group = finer(rows, panel_count, block, group, tile.rows, tile.columns, wanted)
+    blocks, groups = ceil_div(rows, block), ceil_div(panel_count, group)
 
     reach, delta = Reach.of(work.source, window, work.delta), work.delta
     channels, steps = padded(delta.c, machine.granule), (work.source.pixel_step, delta.step)

@@ -13,7 +13,7 @@ from numba_darknet.kernels.language import (
 from numba_darknet.kernels.passes import Body, Elementwise, Sums
 from numba_darknet.kernels.records import Fixed, Record
 from numba_darknet.kernels.tensor import Extent, ceil_div, following, locate, padded
-from numba_darknet.targets.base import Launch
+from numba_darknet.targets.base import ALIGNMENT, Launch
 from numba_darknet.targets.cpu.machine import Machine
 from numba_darknet.targets.cpu.rows import RowLaunch, Span, share_of, slab_of, slabs_for
 
@@ -22,6 +22,7 @@ LEAST_VECTOR_OPERATIONS = 2048
 ITEMS_PER_THREAD = 16
 # Sums are split by their size alone, so that the number of threads does not change a result.
 MOST_SLABS = 64
+FINISHING_OPERATIONS = 32
 # Pixels summed in registers at a time. Their cache lines are still there for the next channels.
 LEAST_CHUNK, CHUNK_FLOATS = 4, 256
 
@@ -49,6 +50,7 @@ class Summing(Lanewise):
     partials: Floats
     slabs: int
     chunk: int
+    run: int  # the channels that an item finishes
 
 
 def items_for(vector_operations: float, threads: int) -> int:
@@ -68,17 +70,19 @@ def schedule_sweep(work: Elementwise, machine: Machine, threads: int) -> Launch:
     return RowLaunch(name, each_pixel, job, *sizes, over=over, locality=work.locality, span=span)
 
 
-def schedule_sums(work: Sums, machine: Machine) -> list[Launch]:
+def schedule_sums(work: Sums, machine: Machine, threads: int) -> list[Launch]:
     over = work.over
     width, channels = _lanes_for(over, machine, work.scalar)
     operations = over.pixels * channels // width.lanes * (work.effort + 2)
     slabs = slabs_for(over, min(MOST_SLABS, operations // LEAST_VECTOR_OPERATIONS))
     partials = Floats(Buffer(slabs * work.count * channels))
     chunk = max(LEAST_CHUNK, CHUNK_FLOATS // channels)
+    additions = work.count * channels // width.lanes * (slabs + FINISHING_OPERATIONS)
+    run = padded(ceil_div(channels, items_for(additions, threads)), ALIGNMENT)
 
     def job(body: Body) -> Summing:
         calls = body, work.arguments, over, channels, width, width.lanes
-        return Summing(*calls, work.count, partials, slabs, chunk)
+        return Summing(*calls, work.count, partials, slabs, chunk, run)
 
     terms = (
         work.terms.__name__,
@@ -87,9 +91,10 @@ def schedule_sums(work: Sums, machine: Machine) -> list[Launch]:
         slabs,
         over.pixels * over.c * work.effort,
     )
+    finish = work.finish.__name__, finish_sums, job(work.finish), ceil_div(channels, run)
     return [
         RowLaunch(*terms, over=over, locality=work.locality, slabs=slabs),
-        Launch(work.finish.__name__, finish_sums, job(work.finish), 1, can_wait=work.for_update),
+        Launch(*finish, can_wait=work.for_update),
     ]
 
 
@@ -131,7 +136,7 @@ def sum_slab(job: Summing, slab: int, scratch: Floats) -> None:
 
 @device
 def finish_sums(job: Summing, item: int, scratch: Floats) -> None:
-    for first in range(0, job.channels, job.step):
+    for first in range(item * job.run, minimum((item + 1) * job.run, job.channels), job.step):
         c = lanes(job.width, first, job.channels)
         totals = registers(c)
         for k in unroll(job.count):

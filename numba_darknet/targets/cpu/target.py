@@ -56,7 +56,7 @@ class CpuTarget(Target):
         if isinstance(work, FilterGradient):
             return self._affordable(self._filter_gradients(work))
         if isinstance(work, Sums):
-            return Scheduled(schedule_sums(work, self.machine))
+            return Scheduled(schedule_sums(work, self.machine, self.threads))
         return Scheduled([schedule_sweep(work, self.machine, self.threads)])
 
     def _products(self, work: Product) -> list[Scheduled]:

@@ -24,7 +24,7 @@ from numba_darknet.kernels.tensor import (
 )
 from numba_darknet.kernels.winograd import OUTPUTS, POINTS, SIDE, collect_gradient, spread_deltas
 from numba_darknet.targets.base import Launch
-from numba_darknet.targets.cpu.filter_gradient import copies_for
+from numba_darknet.targets.cpu.filter_gradient import copies_for, finer
 from numba_darknet.targets.cpu.lanewise import schedule_sweep
 from numba_darknet.targets.cpu.machine import Machine
 from numba_darknet.targets.cpu.patches import (
@@ -91,9 +91,10 @@ def schedule_winograd_gradient(
     depth = padded(ceil_div(source.c, ceil_div(source.c, MOST_CHANNELS)), CACHE_LINE)
     group = ceil_div(count, ceil_div(count * tile.columns, padded(MOST_CHANNELS, tile.columns)))
     parts, groups = ceil_div(source.c, depth), ceil_div(count, group)
-    share = ceil_div(
-        grid.pixels, copies_for(grid.pixels, LEAST_BLOCKS, parts * groups) if split else 1
-    )
+    copies = copies_for(grid.pixels, LEAST_BLOCKS, parts * groups) if split else 1
+    share = ceil_div(grid.pixels, copies)
+    depth, group = finer(source.c, count, depth, group, CACHE_LINE, tile.columns, threads // copies)
+    parts, groups = ceil_div(source.c, depth), ceil_div(count, group)
     chunk = ceil_div(share, ceil_div(share, MOST_CHUNK))
     copies = ceil_div(grid.pixels, share)
     panels, unpacking = gradient_panels(work.gradient, work.window, tile.columns, copies)

@@ -116,9 +116,11 @@ def _schedule_columns(
     parts = ceil_div(grid.pixels, MOST_BLOCKS)
     if 2 * grid.pixels >= threads * MOST_BLOCKS or POINTS * step <= FEW_FILTER_FLOATS:
         parts = min(padded(parts, threads), ceil_div(grid.pixels, tile.rows))
+    # Many threads split both, since every group of panels transforms its blocks again.
+    parts = max(parts, min(threads // ceil_div(count, 2), ceil_div(grid.pixels, tile.rows)))
     groups = ceil_div(columns, MOST_COLUMNS)
     if parts % threads:
-        groups = padded(groups, ceil_div(threads, parts) if parts < threads else threads)
+        groups = padded(groups, threads // parts if 2 * parts <= threads else min(threads, 4))
     group = ceil_div(count, groups)
 
     rows = ceil_div(grid.pixels, parts) + tile.rows  # the last tile may reach past the blocks
