@@ -57,8 +57,7 @@ class Network:
         self._batch = _batch * self._graph.net.time_steps if self._graph.recurrent else _batch
         self._stepwise: Network | None = None
         # `detect` needs the heads, whichever layers `forward` was asked for.
-        self._heads = [head.index for head in self._graph.heads]
-        computed = [*_outputs, *self._heads]
+        computed = [*_outputs, *(head.index for head in self._graph.heads)]
         computed += [self._graph.last_output] if label_count(self._graph) else []  # for `classify`
         self._plan, self._memory = fitted(
             _target,
@@ -144,7 +143,8 @@ class Network:
         require_detector(graph)
         letterbox = graph.net.letter_box if letterbox is None else letterbox
         reading = Reading(graph, self.names, thresh, nms, letterbox)
-        return self._see(image, partial(fit, letterbox=letterbox), self._heads, reading.detections)
+        heads = [head.index for head in graph.heads]
+        return self._see(image, partial(fit, letterbox=letterbox), heads, reading.detections)
 
     @overload
     def classify(self, image: Picture, top: int = ...) -> list[Label]: ...  # type: ignore[overload-overlap]

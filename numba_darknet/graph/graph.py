@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from numba_darknet.errors import DarknetError, Place, raise_all, warn
@@ -43,7 +44,7 @@ class Graph:
     input: Shape
     nodes: tuple[Node, ...]
 
-    @property
+    @cached_property
     def heads(self) -> list[Head]:
         return [node.layer for node in self.nodes if isinstance(node.layer, Head)]
 
@@ -52,7 +53,7 @@ class Graph:
         """What the detection heads tell apart; 0 without any."""
         return self.heads[-1].classes if self.heads else 0
 
-    @property
+    @cached_property
     def recurrent(self) -> bool:
         return any(node.layer.RECURRENT for node in self.nodes)
 
