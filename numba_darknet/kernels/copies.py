@@ -2,11 +2,10 @@
 
 from numba_darknet.kernels.language import Floats, Lanes, gather, minimum, scatter
 from numba_darknet.kernels.passes import Elementwise, Locality, kernel
-from numba_darknet.kernels.records import Record
+from numba_darknet.kernels.records import Fixed, Record
 from numba_darknet.kernels.tensor import Deposit, Extent, Pixel, Tensor, ceil_div, deposit
 
-# Pixels exported at a time: a cache line of each plane, finished before the next planes evict it.
-RUN = 16
+LINE, CLASHING_AREA = 16, 256  # floats
 
 
 class Copy(Record):
@@ -24,6 +23,10 @@ class Transposition(Record):
     planes: Floats
 
 
+class Export(Transposition):
+    run: Fixed
+
+
 def as_deposit(tensor: Tensor, add: bool = False) -> Deposit:
     return Deposit(tensor.n, tensor.h, tensor.w, tensor.c, tensor.data, tensor.step, add)
 
@@ -35,9 +38,11 @@ def copy(source: Tensor, target: Deposit, scale: float = 1.0, scalar: bool = Fal
 
 
 def export(tensor: Tensor, planes: Floats) -> Elementwise:
-    runs = Extent(tensor.n, tensor.h, ceil_div(tensor.w, RUN), tensor.c)
-    arguments, effort = Transposition(tensor, planes), 8 * min(RUN, tensor.w)
-    return Elementwise(to_planes, arguments, runs, effort=effort, locality=Locality(None))
+    # Planes a power of two apart evict each other from caches, unless each line is filled at once.
+    run = LINE if tensor.h * tensor.w % CLASHING_AREA == 0 else 1
+    runs = Extent(tensor.n, tensor.h, ceil_div(tensor.w, run), tensor.c)
+    arguments = Export(tensor, planes, run)
+    return Elementwise(to_planes, arguments, runs, effort=8 * run, locality=Locality(None))
 
 
 @kernel
@@ -58,8 +63,8 @@ def from_planes(a: Transposition, pixel: Pixel, c: Lanes) -> None:
 
 
 @kernel
-def to_planes(a: Transposition, run: Pixel, c: Lanes) -> None:
-    x, area, left = a.tensor, a.tensor.h * a.tensor.w, run.x * RUN
+def to_planes(a: Export, run: Pixel, c: Lanes) -> None:
+    x, area, left = a.tensor, a.tensor.h * a.tensor.w, run.x * a.run
     planes, start = a.planes + (run.image * x.c + c.first) * area, run.y * x.w + left
-    for place in range(start, start + minimum(RUN, x.w - left)):
+    for place in range(start, start + minimum(a.run, x.w - left)):
         scatter(planes + place, area, x[run.image * area + place, c], x.c - c.first)

@@ -44,8 +44,10 @@ def exp(x: Vec) -> Vec:
     x = minimum(89.0, maximum(-88.0, x))
     whole = (x * LOG2_E + ROUNDER) - ROUNDER
     r = x - whole * LN2_HIGH - whole * LN2_LOW
-    series = 1 / 24 + r * (1 / 120 + r * (1 / 720))
-    return (1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * series)))) * power_of_two(whole)
+    # The best fit of degree five, in pairs of terms that need not wait for each other.
+    square = r * r
+    tail = (0.499991477 + r * 0.166676372) + square * (0.0418980978 + r * 0.00829028431)
+    return ((1 + r * 0.999999702) + square * tail) * power_of_two(whole)
 
 
 @device

@@ -1,25 +1,62 @@
-"""Winograd's F(4x4, 3x3): 36 multiplications give 16 outputs, where the direct sum takes 144.
+"""Winograd's method for 3 x 3 filters. With blocks of 4 x 4, 36 multiplications do the work of 144.
 
-A 6 x 6 patch and a 3 x 3 filter are each transformed into 36 points, multiplied point by point, and
-the sum over channels is transformed back. Each transform is the one below, along both axes. The
-points are 0, ±1, ±2 and infinity, which keeps the error near 1e-6 of the result.
+A patch and a filter are each transformed along both axes into points, which are multiplied one by
+one, and the sum over channels is transformed back. Larger blocks save more, but the filters grow.
 """
 
+from collections.abc import Callable
+
+from numba_darknet.kernels import winograd_transforms as transforms
 from numba_darknet.kernels.language import (
     Floats,
     Lanes,
     Registers,
-    Vec,
     device,
     gather,
     registers,
     unroll,
 )
 from numba_darknet.kernels.passes import Filters, Source, Window
-from numba_darknet.kernels.records import Record
-from numba_darknet.kernels.tensor import Pixel
+from numba_darknet.kernels.records import Fixed, Record
+from numba_darknet.kernels.tensor import Extent, Pixel, ceil_div
 
-OUTPUTS, SIDE, POINTS = 4, 6, 36
+Transform = Callable[[Registers, int, int], None]
+
+
+class Method(Record):
+    """Blocks of `outputs` x `outputs`, from patches of `side` x `side`."""
+
+    outputs: Fixed
+    side: Fixed
+    spread_patch: Transform
+    spread_filter: Transform
+    collect_outputs: Transform
+
+    @property
+    def points(self) -> int:
+        return self.side**2
+
+    def grid(self, over: Extent) -> Extent:
+        """Counts the blocks of an output."""
+        return Extent(
+            over.n, ceil_div(over.h, self.outputs), ceil_div(over.w, self.outputs), over.c
+        )
+
+    def performed_share(self, over: Extent) -> float:
+        """The multiplications for an output, as a share of the direct sum's."""
+        return self.points * self.grid(over).pixels / (9 * over.pixels)
+
+
+F2 = Method(
+    2, 4, transforms.spread_patch_2, transforms.spread_filter_2, transforms.collect_outputs_2
+)
+F3 = Method(
+    3, 5, transforms.spread_patch_3, transforms.spread_filter_3, transforms.collect_outputs_3
+)
+F4 = Method(
+    4, 6, transforms.spread_patch_4, transforms.spread_filter_4, transforms.collect_outputs_4
+)
+METHODS = F2, F3, F4
 
 
 class Transformed(Record):
@@ -33,6 +70,7 @@ class Transformed(Record):
 
 
 class FilterTransform(Record):
+    method: Method
     filters: Filters
     transformed: Transformed
 
@@ -48,65 +86,9 @@ def applies(source: Source, window: Window, filters: Filters) -> bool:
 
 
 @device
-def spread_patch(v: Registers, first: int, step: int) -> None:
-    """Six values of a patch become six points, in place."""
-    d0, d1, d2 = v[first], v[first + step], v[first + 2 * step]
-    d3, d4, d5 = v[first + 3 * step], v[first + 4 * step], v[first + 5 * step]
-    even, odd = d4 - 4 * d2, d3 - 4 * d1
-    near, far = d4 - d2, d3 - d1
-    v[first], v[first + 5 * step] = 4 * d0 + (d4 - 5 * d2), 4 * d1 + (d5 - 5 * d3)
-    v[first + step], v[first + 2 * step] = even + odd, even - odd
-    v[first + 3 * step], v[first + 4 * step] = near + 2 * far, near - 2 * far
-
-
-@device
-def spread_filter(v: Registers, first: int, step: int) -> None:
-    """Three taps become six points."""
-    g0, g1, g2 = v[first], v[first + step], v[first + 2 * step]
-    near, far = (g0 + g2) * (-1 / 6), g0 * (1 / 24) + g2 * (1 / 6)
-    v[first], v[first + 5 * step] = g0 * 0.25, g2
-    v[first + step], v[first + 2 * step] = near - g1 * (1 / 6), near + g1 * (1 / 6)
-    v[first + 3 * step], v[first + 4 * step] = far + g1 * (1 / 12), far - g1 * (1 / 12)
-
-
-@device
-def collect_outputs(v: Registers, first: int, step: int) -> None:
-    """Six points become four outputs."""
-    near_sum, near_gap = _sum_and_gap(v[first + step], v[first + 2 * step])
-    far_sum, far_gap = _sum_and_gap(v[first + 3 * step], v[first + 4 * step])
-    v[first] = v[first] + near_sum + far_sum
-    v[first + step], v[first + 2 * step] = near_gap + 2 * far_gap, near_sum + 4 * far_sum
-    v[first + 3 * step] = near_gap + 8 * far_gap + v[first + 5 * step]
-
-
-@device
-def spread_deltas(v: Registers, first: int, step: int) -> None:
-    """Four deltas become six points: the transpose of `collect_outputs`."""
-    d0, d1, d2, d3 = v[first], v[first + step], v[first + 2 * step], v[first + 3 * step]
-    v[first + step], v[first + 2 * step] = _sum_and_gap(d0 + d2, d1 + d3)
-    v[first + 3 * step], v[first + 4 * step] = _sum_and_gap(d0 + 4 * d2, 2 * d1 + 8 * d3)
-    v[first + 5 * step] = d3
-
-
-@device
-def collect_gradient(v: Registers, first: int, step: int) -> None:
-    """Six points become the gradients of three taps: the transpose of `spread_filter`."""
-    near_sum, near_gap = _sum_and_gap(v[first + step], v[first + 2 * step])
-    far_sum, far_gap = _sum_and_gap(v[first + 3 * step], v[first + 4 * step])
-    v[first] = v[first] * 0.25 - near_sum * (1 / 6) + far_sum * (1 / 24)
-    v[first + step] = far_gap * (1 / 12) - near_gap * (1 / 6)
-    v[first + 2 * step] = (far_sum - near_sum) * (1 / 6) + v[first + 5 * step]
-
-
-@device
-def _sum_and_gap(a: Vec, b: Vec) -> tuple[Vec, Vec]:
-    return a + b, a - b
-
-
-@device
 def transform_filters(a: FilterTransform, place: Pixel, c: Lanes) -> None:
     """A place is a panel and an input channel; the lanes are columns of that panel."""
-    filters, out = a.filters, a.transformed
+    filters, out, side = a.filters, a.transformed, a.method.side
     first = out.first_column + place.image * out.columns
     count = filters.columns - first - c.first
     if count <= 0:
@@ -119,9 +101,9 @@ def transform_filters(a: FilterTransform, place: Pixel, c: Lanes) -> None:
     for ty in unroll(3):
         for tx in unroll(3):
             tap = weights + (ty * filters.tap_y_step + tx * filters.tap_x_step)
-            v[ty * SIDE + tx] = gather(tap, filters.column_step, c, count) * scale
-        spread_filter(v, ty * SIDE, 1)
-    for x in unroll(SIDE):
-        spread_filter(v, x, SIDE)
-        for y in unroll(SIDE):
-            out.data[(y * SIDE + x) * out.point_step + place.at * out.columns + c] = v[y * SIDE + x]
+            v[ty * side + tx] = gather(tap, filters.column_step, c, count) * scale
+        a.method.spread_filter(v, ty * side, 1)
+    for x in unroll(side):
+        a.method.spread_filter(v, x, side)
+        for y in unroll(side):
+            out.data[(y * side + x) * out.point_step + place.at * out.columns + c] = v[y * side + x]

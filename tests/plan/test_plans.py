@@ -71,3 +71,12 @@ def test_a_chain_of_buffers_needs_room_for_two():
     chain = [Buffer(1024) for _ in range(20)]
     offsets = pack_by_lifetime([chain[i : i + 2] for i in range(19)])
     assert len(set(offsets.values())) == 2
+
+
+@pytest.mark.parametrize(("width", "height"), [(32, 8), (8, 32), (21, 5)])
+def test_outputs_come_back_planar_whatever_their_area(tmp_path, rng, width, height):
+    (tmp_path / "net.cfg").write_text(
+        f"[net]\nwidth={width}\nheight={height}\nchannels=11\n[maxpool]\nsize=1\n"
+    )
+    x = rng.random((2, 11, height, width), np.float32)
+    assert np.array_equal(nd.load(tmp_path / "net.cfg", batch=2).forward(x)[0], x)

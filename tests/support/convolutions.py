@@ -63,14 +63,38 @@ def check_convolution(
     changes = np.split(change, np.cumsum([array.size for array in arrays])[:-1])
     first_gradient = np.einsum("ncyx,nkyx->ck", x_gradient, picture)
 
-    for actual, expected in (
-        (output, y),
-        (changes[3], weight_gradient),
-        (changes[1], first_gradient),
-    ):
-        scale = np.abs(expected).max()
-        np.testing.assert_allclose(actual.ravel(), expected.ravel(), rtol=0, atol=1e-4 * scale)
+    assert_close(output, y)
+    assert_close(changes[3], weight_gradient)
+    assert_close(changes[1], first_gradient)
     return trainer
+
+
+def check_first_convolution(folder, shape, filters, size, stride, pad):
+    """The same for a layer that reads the planar input."""
+    (n, c, h, w), rng = shape, np.random.default_rng(0)
+    cfg, start = folder / "net.cfg", folder / "start.weights"
+    cfg.write_text(
+        f"[net]\nbatch={n}\nwidth={w}\nheight={h}\nchannels={c}\nlearning_rate={n}\ndecay=0\n[conv]\n"
+        f"filters={filters}\nsize={size}\nstride={stride}\npadding={pad}\nactivation=linear\n[cost]\n"
+    )
+    weights = rng.standard_normal((filters, c, size, size), np.float32)
+    write_weights(start, 0, [np.zeros(filters, np.float32), weights])
+    x = rng.standard_normal(shape, np.float32)
+    (output,) = nd.load(cfg, start, batch=n, device="cpu").forward(x)
+    truth = rng.standard_normal(output.shape, np.float32)
+    y, gradient, _ = reference(
+        x.astype(float), weights.astype(float), lambda y: truth - y, stride, pad, 1, 1
+    )
+    trainer = nd.Trainer(cfg, start, device="cpu")
+    trainer.step(x, truth)
+    assert_close(output, y)
+    assert_close(trainer._current_model().arrays[0, "weights"] - weights, gradient)
+    return trainer
+
+
+def assert_close(actual, expected):
+    scale = np.abs(expected).max()
+    np.testing.assert_allclose(actual.ravel(), expected.ravel(), rtol=0, atol=1e-4 * scale)
 
 
 def random_shape(rng, most_channels, longest_side):

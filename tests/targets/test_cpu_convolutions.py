@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
-from support.convolutions import check_convolution, random_shape
+from support.convolutions import check_convolution, check_first_convolution, random_shape
 
 from numba_darknet import DarknetWarning
+from numba_darknet.kernels.winograd import METHODS
+from numba_darknet.targets.cpu import winograd_product
 
 
 def kernels_of(trainer):
@@ -23,8 +25,29 @@ def test_winograd_gives_the_direct_sums(tmp_path, n, c, h, w, filters, pad, thre
     trainer = check_convolution(
         tmp_path, n, c, h, w, filters, 3, pad=pad, threads=threads, device="cpu"
     )
-    used = {f"{name} winograd" for name in ("convolve", "convolve_backward", "filter_gradient")}
-    assert used <= kernels_of(trainer)
+    used = {name.split()[0] for name in kernels_of(trainer) if "winograd" in name}
+    assert used == {"convolve", "convolve_backward", "filter_gradient"}
+
+
+@pytest.mark.parametrize("method", METHODS, ids=lambda method: method.outputs)
+@pytest.mark.parametrize(("threads", "fresh_floats"), [(1, 10**9), (3, 50_000), (64, 10**9)])
+def test_every_block_size_and_split_gives_the_direct_sums(
+    tmp_path, monkeypatch, method, threads, fresh_floats
+):
+    monkeypatch.setattr(winograd_product, "METHODS", [method])
+    monkeypatch.setattr(winograd_product, "MOST_FRESH_FILTER_FLOATS", fresh_floats)
+    trainer = check_convolution(tmp_path, 2, 77, 23, 19, 110, 3, threads=threads, device="cpu")
+    assert f"convolve winograd {method.outputs}x{method.outputs}" in kernels_of(trainer)
+
+
+@pytest.mark.parametrize(
+    ("c", "size", "stride", "pad", "filters"),
+    [(3, 3, 1, 1, 32), (3, 3, 2, 1, 5), (1, 5, 2, 0, 24), (4, 7, 2, 3, 40), (3, 3, 3, 4, 16)],
+)
+@pytest.mark.parametrize("width", [7, 37])
+def test_a_first_layer_gives_the_direct_sums(tmp_path, c, size, stride, pad, filters, width):
+    trainer = check_first_convolution(tmp_path, (3, c, 23, width), filters, size, stride, pad)
+    assert "filter_gradient planar" in kernels_of(trainer)
 
 
 def test_without_a_workspace_the_direct_kernels_take_winograds_place(tmp_path):
@@ -33,10 +56,13 @@ def test_without_a_workspace_the_direct_kernels_take_winograds_place(tmp_path):
     assert not any("winograd" in name for name in kernels_of(trainer))
 
 
-@pytest.mark.parametrize(("size", "stride", "pad"), [(3, 1, 1), (3, 2, 1), (5, 1, 0), (3, 2, 2)])
-def test_depthwise_convolutions_give_the_direct_sums(tmp_path, size, stride, pad):
+@pytest.mark.parametrize(
+    ("size", "stride", "pad"), [(3, 1, 1), (3, 2, 1), (5, 1, 0), (3, 2, 2), (4, 3, 1)]
+)
+@pytest.mark.parametrize("width", [9, 31])
+def test_depthwise_convolutions_give_the_direct_sums(tmp_path, size, stride, pad, width):
     trainer = check_convolution(
-        tmp_path, 2, 21, 12, 9, 21, size, stride, pad, groups=21, device="cpu"
+        tmp_path, 2, 21, 12, width, 21, size, stride, pad, groups=21, device="cpu"
     )
     assert {"slide_window", "add_tap_gradients"} <= kernels_of(trainer)
 

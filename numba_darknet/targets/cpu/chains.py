@@ -22,7 +22,7 @@ from numba_darknet.targets.cpu.rows import RowLaunch
 LONGEST = 7
 # Times are in FLOPs. What touching a float costs, by how many second-level caches a thread's data
 # would fill: little while the third level holds it, and then as much as main memory does.
-TOUCH_COSTS = (0.5, 4, 16), (0.0, 1.0, 8.0)
+TOUCH_COSTS = (0.5, 4, 16), (0.0, 2.5, 8.0)
 STAGE_COST = 10_000
 # The share of a band that threads wait at the end of a chain, for the last to finish.
 STRAGGLING = 0.04

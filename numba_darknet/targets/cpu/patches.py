@@ -1,6 +1,7 @@
 """The steps that the CPU's Winograd schedules share: patches in, and small dense products."""
 
 from numba_darknet.kernels.language import (
+    REGISTER_COUNT,
     Floats,
     Words,
     device,
@@ -11,8 +12,8 @@ from numba_darknet.kernels.language import (
     unroll,
 )
 from numba_darknet.kernels.records import Record
-from numba_darknet.kernels.tensor import Extent, Pixel, ceil_div, padded
-from numba_darknet.kernels.winograd import OUTPUTS, POINTS, SIDE, spread_patch
+from numba_darknet.kernels.tensor import Pixel, ceil_div, padded
+from numba_darknet.kernels.winograd import Method
 from numba_darknet.targets.cpu.taps import Reach
 from numba_darknet.targets.cpu.tiles import Tile
 from numba_darknet.targets.cpu.words import distance, prefetch
@@ -21,10 +22,10 @@ CACHE_LINE = 16  # floats
 # A product's points lie in runs of this many channels, [run][row][channel]. A tile's rows are then
 # a constant apart, and its inner loop needs no register and no addition for each.
 RUN = 128
-# What a block's transform costs for each channel, in multiply-adds.
-TRANSFORM_COST = 400
+# What a block's transform costs for each channel and point, in multiply-adds.
+TRANSFORM_COST = 11
 # Room for the offsets of one patch, at the start of a worker's scratch memory.
-TABLE_FLOATS = padded(2 * POINTS, CACHE_LINE)
+TABLE_FLOATS = padded(2 * REGISTER_COUNT, CACHE_LINE)
 
 
 class Planes(Record):
@@ -33,33 +34,22 @@ class Planes(Record):
     start: int
     line: int
     point_step: int
+    end: int
 
     @classmethod
-    def of(cls, start: int, rows: int, line: int) -> "Planes":
-        return cls(start, line, point_step(rows * line))
-
-    @property
-    def end(self) -> int:
-        return self.start + POINTS * self.point_step
+    def of(cls, method: Method, start: int, rows: int, line: int) -> "Planes":
+        step = point_step(rows * line)
+        return cls(start, line, step, start + method.points * step)
 
 
 def point_step(floats: int) -> int:
-    """An odd number of cache lines, so that the 36 points fall into different sets of a cache."""
+    """An odd number of cache lines, so that the points fall into different sets of a cache."""
     return (ceil_div(floats, CACHE_LINE) | 1) * CACHE_LINE
-
-
-def block_grid(over: Extent) -> Extent:
-    """Counts the 4 x 4 blocks of an output."""
-    return Extent(over.n, ceil_div(over.h, OUTPUTS), ceil_div(over.w, OUTPUTS), over.c)
-
-
-def performed_share(over: Extent) -> float:
-    """The multiplications for an output, as a share of the direct sum's."""
-    return POINTS * block_grid(over).pixels / (9 * over.pixels)
 
 
 @device
 def transform_patch(
+    method: Method,
     a: Reach,
     tile: Tile,
     block: Pixel,
@@ -71,28 +61,31 @@ def transform_patch(
     run_step: int,
 ) -> None:
     """Channels `first` to `end` of `block`'s patch. Points lie `out_step` apart in `out`."""
-    source = a.source
-    top, left = block.y * OUTPUTS - a.window.pad_y, block.x * OUTPUTS - a.window.pad_x
-    outside = distance(source.data, a.zeros)
-    for y in range(SIDE):
+    source, side, outputs = a.source, method.side, method.outputs
+    top, left = block.y * outputs - a.window.pad_y, block.x * outputs - a.window.pad_x
+    outside, ahead = distance(source.data, a.zeros), outputs * source.pixel_step
+    for y in range(side):
         offset = block.image * source.image_step + ((top + y) * source.w + left) * source.pixel_step
         width = source.w if 0 <= top + y < source.h else 0
-        for x in unroll(SIDE):
-            table[y * SIDE + x] = offset if 0 <= left + x < width else outside
+        for x in unroll(side):
+            table[y * side + x] = offset if 0 <= left + x < width else outside
             offset += source.pixel_step
     for channel in range(first, end, tile.lanes):
         c = lanes(tile.width, channel, end)
         v = registers(c)
-        for y in unroll(SIDE):
-            for x in unroll(SIDE):
-                v[y * SIDE + x] = (source.data + table[y * SIDE + x])[c]
-            spread_patch(v, y * SIDE, 1)
+        for y in unroll(side):
+            for x in unroll(side):
+                v[y * side + x] = (source.data + table[y * side + x])[c]
+                if x >= side - outputs:  # what the next block adds
+                    prefetch(source.data + (table[y * side + x] + ahead + channel))
+            method.spread_patch(v, y * side, 1)
         run, place = divide(channel - first, RUN)
         points = out + (run * run_step + place)
-        for x in unroll(SIDE):
-            spread_patch(v, x, SIDE)
-            for y in unroll(SIDE):
-                (points + y * SIDE * out_step)[lanes(tile.width, 0)] = v[y * SIDE + x]
+        for x in unroll(side):
+            method.spread_patch(v, x, side)
+            for y in unroll(side):
+                (points + y * side * out_step)[lanes(tile.width, 0)] = v[y * side + x]
+                prefetch(points + (y * side * out_step + 2 * CACHE_LINE))
             points += out_step
 
 

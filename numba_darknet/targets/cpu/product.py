@@ -159,8 +159,9 @@ def _sum_tile(
         totals[slot] = 0.0
     for _ in range(taps):
         for k in range(panels.depth):
-            _add_outer_product(tile, totals, x, sources, k * step, weights + k * columns)
-        sources, weights = sources + tap_step, weights + panels.depth * columns
+            _add_outer_product(tile, totals, x, sources, k * step, weights)
+            weights += columns
+        sources += tap_step
 
 
 @device

@@ -16,7 +16,7 @@ from numba_darknet.targets.base import (
     Target,
     aligned_zeros,
 )
-from numba_darknet.targets.cpu import planar, winograd_gradient, winograd_product
+from numba_darknet.targets.cpu import planar, winograd_gradient
 from numba_darknet.targets.cpu.bands import RUN_BAND
 from numba_darknet.targets.cpu.chains import Chaining
 from numba_darknet.targets.cpu.filter_gradient import schedule_filter_gradient
@@ -26,6 +26,7 @@ from numba_darknet.targets.cpu.machine import Machine, free_memory, this_machine
 from numba_darknet.targets.cpu.pool import REPLAY
 from numba_darknet.targets.cpu.product import schedule_product
 from numba_darknet.targets.cpu.program import CpuProgram
+from numba_darknet.targets.cpu.winograd_product import best_method, schedule_winograd_product
 
 
 class HostBlock(Block):
@@ -62,10 +63,10 @@ class CpuTarget(Target):
     def _products(self, work: Product) -> list[Scheduled]:
         if planar.suits(work.source, work.window, work.filters):
             return [planar.schedule_planar_product(work, self.machine, self.threads)]
-        schedules = [schedule_product]
-        if winograd_product.saves_time(work):
-            schedules.insert(0, winograd_product.schedule_winograd_product)
-        return [schedule(work, self.machine, self.threads) for schedule in schedules]
+        direct = schedule_product(work, self.machine, self.threads)
+        if (method := best_method(work, self.machine)) is None:
+            return [direct]
+        return [schedule_winograd_product(work, method, self.machine, self.threads), direct]
 
     def _filter_gradients(self, work: FilterGradient) -> list[Scheduled]:
         schedules = [schedule_filter_gradient]

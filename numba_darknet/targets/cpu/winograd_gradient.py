@@ -22,7 +22,8 @@ from numba_darknet.kernels.tensor import (
     padded,
     pixel_at,
 )
-from numba_darknet.kernels.winograd import OUTPUTS, POINTS, SIDE, collect_gradient, spread_deltas
+from numba_darknet.kernels.winograd import F4, Method
+from numba_darknet.kernels.winograd_transforms import collect_gradient_4, spread_deltas_4
 from numba_darknet.targets.base import Launch
 from numba_darknet.targets.cpu.filter_gradient import copies_for, finer
 from numba_darknet.targets.cpu.lanewise import schedule_sweep
@@ -33,15 +34,15 @@ from numba_darknet.targets.cpu.patches import (
     TABLE_FLOATS,
     TRANSFORM_COST,
     Planes,
-    block_grid,
     multiply_matrix,
-    performed_share,
     transform_patch,
 )
 from numba_darknet.targets.cpu.taps import Reach
 from numba_darknet.targets.cpu.tiles import Tile, choose_tile
 from numba_darknet.targets.cpu.words import as_words
 
+# A gradient is summed over many blocks, so the largest is always best.
+OUTPUTS, SIDE, POINTS = F4.outputs, F4.side, F4.points
 # An item's share of the gradient. Items repeat each other's transforms, so it should be large.
 MOST_CHANNELS = 128
 MOST_CHUNK = 64  # blocks transformed at a time
@@ -56,6 +57,7 @@ class WinogradGradient(Record):
     In `deltas` and `sums`, each panel has a matrix of its own.
     """
 
+    method: Method
     patches: Reach
     delta: Tensor
     panels: Panels
@@ -76,16 +78,16 @@ class WinogradGradient(Record):
 def saves_time(work: FilterGradient) -> bool:
     if not winograd.applies(work.source, work.window, work.gradient):
         return False
-    depth, columns, blocks = work.source.c, work.delta.c, block_grid(work.delta).pixels
+    depth, columns, blocks = work.source.c, work.delta.c, F4.grid(work.delta).pixels
     repeats = depth * ceil_div(columns, MOST_CHANNELS) + columns * ceil_div(depth, MOST_CHANNELS)
     products = POINTS * depth * columns * (blocks + FINISHING_BLOCKS)
-    return products + TRANSFORM_COST * repeats * blocks < 0.85 * work.flops / 2
+    return products + TRANSFORM_COST * POINTS * repeats * blocks < 0.85 * work.flops / 2
 
 
 def schedule_winograd_gradient(
     work: FilterGradient, machine: Machine, threads: int, split: bool
 ) -> list[Launch]:
-    source, grid = work.source, block_grid(work.delta)
+    source, grid = work.source, F4.grid(work.delta)
     tile = choose_tile(machine, work.gradient, lambda rows, depth: 1)
     count = ceil_div(work.delta.c, tile.columns)
     depth = padded(ceil_div(source.c, ceil_div(source.c, MOST_CHANNELS)), CACHE_LINE)
@@ -100,16 +102,16 @@ def schedule_winograd_gradient(
     panels, unpacking = gradient_panels(work.gradient, work.window, tile.columns, copies)
 
     # The last tile of rows may reach past the channels.
-    inputs = Planes.of(TABLE_FLOATS, chunk, depth + CACHE_LINE)
-    deltas = Planes.of(inputs.end, group, chunk * tile.columns)
-    sums = Planes.of(deltas.end, group, (depth + tile.rows) * tile.columns)
+    inputs = Planes.of(F4, TABLE_FLOATS, chunk, depth + CACHE_LINE)
+    deltas = Planes.of(F4, inputs.end, group, chunk * tile.columns)
+    sums = Planes.of(F4, deltas.end, group, (depth + tile.rows) * tile.columns)
     patches = Reach.of(work.source, work.window, grid)
     limits = padded(source.c, machine.granule), padded(work.delta.c, machine.granule)
     sizes = *limits, share, chunk, depth, parts, group, groups
-    job = WinogradGradient(patches, work.delta, panels, tile, inputs, deltas, sums, *sizes)
+    job = WinogradGradient(F4, patches, work.delta, panels, tile, inputs, deltas, sums, *sizes)
     items = copies * parts * groups
     launch = Launch("filter_gradient winograd", sum_points, job, items, work.flops, sums.end)
-    launch.performed_share = performed_share(work.delta)
+    launch.performed_share = F4.performed_share(work.delta)
     return [launch, schedule_sweep(unpacking, machine, threads)]
 
 
@@ -131,7 +133,9 @@ def sum_points(job: WinogradGradient, item: int, scratch: Floats) -> None:
         count = minimum(job.chunk, end - start)
         for index in range(count):
             points, step = inputs + index * job.inputs.line, job.inputs.point_step
-            transform_patch(job.patches, tile, block, first, last, table, points, step, RUN)
+            transform_patch(
+                job.method, job.patches, tile, block, first, last, table, points, step, RUN
+            )
             _transform_deltas(job, block, first_panel, panels, deltas + index * columns)
             block = following(grid, block)
         for point in range(POINTS):
@@ -169,10 +173,10 @@ def _transform_deltas(
                 for x in unroll(OUTPUTS):
                     inside = top + y < delta.h and left + x < delta.w
                     v[y * SIDE + x] = delta[corner + y * delta.w + x, c] if inside else 0.0
-                spread_deltas(v, y * SIDE, 1)
+                spread_deltas_4(v, y * SIDE, 1)
             points = out + (panel * job.deltas.line + offset)
             for x in unroll(SIDE):
-                spread_deltas(v, x, SIDE)
+                spread_deltas_4(v, x, SIDE)
                 for y in unroll(SIDE):
                     (points + y * SIDE * step)[lanes(tile.width, 0)] = v[y * SIDE + x]
                 points += step
@@ -185,8 +189,8 @@ def _store_taps(job: WinogradGradient, points: Floats, out: Floats) -> None:
     for x in unroll(SIDE):
         for y in unroll(SIDE):
             v[y * SIDE + x] = (points + (y * SIDE + x) * step)[c]
-        collect_gradient(v, x, SIDE)
+        collect_gradient_4(v, x, SIDE)
     for ty in unroll(3):
-        collect_gradient(v, ty * SIDE, 1)
+        collect_gradient_4(v, ty * SIDE, 1)
         for tx in unroll(3):
             (out + (ty * 3 + tx) * job.panels.depth * job.panels.columns)[c] = v[ty * SIDE + tx]
