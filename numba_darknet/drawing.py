@@ -49,12 +49,12 @@ def draw(
 
     An array gives an array, and a path or a PIL image gives a PIL image.
     """
-    found = list(detections) if isinstance(detections, Iterable) else [None]
-    if not all(isinstance(one, Detection) for one in found):
+    found = list(detections) if isinstance(detections, Iterable) else None
+    if found is None or not all(isinstance(one, Detection) for one in found):
         raise Place("detections").error(
             "it is not a list of Detections.", "Give what detect() returned for this one picture."
         )
-    pixels = _drawn(image, [one for one in found if one], confidences)
+    pixels = _drawn(image, found, confidences)
     return pixels if isinstance(image, np.ndarray) else Image.fromarray(pixels)
 
 
