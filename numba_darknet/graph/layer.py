@@ -125,6 +125,10 @@ class Layer(Options):
         """Whether the output is the sum of two inputs, which the first one's writer could add."""
         return False
 
+    def remainder_after(self, sibling: "Layer") -> "Layer | None":
+        """A cheaper layer that makes this one's output from that of another with the same input."""
+        return None
+
     def emit_forward(self, e: Emitter) -> None:
         raise NotImplementedError
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from numba_darknet.kernels.language import Floats, Function, device
+from numba_darknet.kernels.language import Floats, Function, Lanes, Registers, device
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Extent, Tensor
 
@@ -118,13 +118,21 @@ class Elementwise:
     locality: Locality | None = None
 
 
+@device
+def _leave_totals(arguments: Record, origin: int, pixels: int, c: Lanes, totals: Registers) -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class Sums:
     """`count` sums for each channel, over all pixels, in an order that the shapes alone decide.
 
-    `terms(arguments, pixel: Pixel, c: Lanes, totals: Registers)` adds one pixel's share to
-    `totals`. In the end `finish(arguments, c, totals)` gets the sums. With `for_update`, it only
-    adds them to a gradient, which can wait for the end of the backward pass.
+    `terms(arguments, pixel: Pixel, c: Lanes, totals: Registers, origin: int)` adds one pixel's
+    share to `totals`. In the end `finish(arguments, c, totals)` gets the sums. With `for_update`,
+    it only adds them to a gradient, which can wait for the end of the backward pass.
+
+    Terms may be measured from the pixel `origin`. Unless that is 0, `rebase(arguments, origin,
+    pixels, c, totals)` is then called to make the totals of that many pixels count from pixel 0.
     """
 
     terms: Body
@@ -136,6 +144,7 @@ class Sums:
     effort: int = 1
     locality: Locality | None = None
     for_update: bool = False
+    rebase: Body = _leave_totals
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from numba_darknet.graph.emitter import Emitter
-from numba_darknet.graph.layer import Shape
+from numba_darknet.graph.layer import Layer, Shape
 from numba_darknet.graph.options import Positive
 from numba_darknet.kernels.language import Lanes, divide, maximum, minimum, real, splat, where
 from numba_darknet.kernels.maths import LARGEST
@@ -44,6 +44,19 @@ class Maxpool(Pooled):
 
     def shape(self, *inputs: Shape) -> Shape:
         return self.blur(inputs[0]).shape
+
+    @property
+    def _radius(self) -> int | None:
+        """Of a centred window that keeps the shape. Two of these in a row add their radii."""
+        size, plain = self.window.size_x, not (self.antialiasing or self.maxpool_depth)
+        centred = size % 2 == 1 and self.total_padding == size - 1
+        return size // 2 if plain and centred and self.strides == (1, 1) else None
+
+    def remainder_after(self, sibling: Layer) -> Layer | None:
+        done = sibling._radius if isinstance(sibling, Maxpool) else None
+        if not done or self._radius is None or self._radius <= done:
+            return None
+        return replace(self, size=2 * (self._radius - done) + 1, padding=None)
 
     def emit_forward(self, e: Emitter) -> None:
         forward = depth_pooling.emit_forward if self.maxpool_depth else self._emit_pooling

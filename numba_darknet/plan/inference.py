@@ -10,6 +10,7 @@ from numba_darknet.graph.graph import Graph
 from numba_darknet.kernels.copies import export
 from numba_darknet.kernels.language import Buffer, Floats
 from numba_darknet.kernels.tensor import Tensor
+from numba_darknet.plan.cascading import cascaded
 from numba_darknet.plan.emission import Emission, ParamKey
 from numba_darknet.plan.memory import Demands
 from numba_darknet.plan.storage import Storage
@@ -38,7 +39,7 @@ def plan_inference(
     rows: int,
     outputs: Sequence[int],
 ) -> InferencePlan:
-    needed = set(outputs)
+    graph, needed = cascaded(graph), set(outputs)
     for node in reversed(graph.nodes):
         if node.index in needed:
             needed.update(node.sources)

@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 
 import numba_darknet as nd
 from numba_darknet.kernels.language import Buffer
+from numba_darknet.layers.parts.batch_norm import ROLLING_RATE
+from numba_darknet.plan.cascading import cascaded
 from numba_darknet.plan.memory import pack_by_lifetime
 
 NET = "[net]\nbatch=2\nwidth=7\nheight=6\nchannels=3\nlearning_rate=0.01\n"
@@ -80,3 +83,25 @@ def test_outputs_come_back_planar_whatever_their_area(tmp_path, rng, width, heig
     )
     x = rng.random((2, 11, height, width), np.float32)
     assert np.array_equal(nd.load(tmp_path / "net.cfg", batch=2).forward(x)[0], x)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "windows"), [((5, 9, 13), [5, 5, 5]), ((9, 3, 5), [9, 3, 3]), ((3, 4, 7), [3, 4, 7])]
+)
+def test_larger_pools_of_one_map_start_from_the_smaller(cfg, rng, sizes, windows):
+    pools = "[route]\nlayers=0\n".join(f"[maxpool]\nsize={size}\nstride=1\n" for size in sizes)
+    net = nd.load(cfg(CONV + pools), size=(17, 11), outputs=[0, 1, 3, 5])
+    x, *pooled = net.forward(rng.standard_normal((1, 3, 11, 17)))
+    for size, y in zip(sizes, pooled, strict=True):
+        wide = np.pad(x[0], [(0, 0), *[((size - 1) // 2, size // 2)] * 2], constant_values=-np.inf)
+        assert np.array_equal(y[0], sliding_window_view(wide, (size, size), (1, 2)).max((3, 4)))
+    assert [node.layer.size for node in cascaded(net._graph).nodes[1::2]] == windows
+
+
+def test_batch_norm_keeps_its_digits_far_from_zero(cfg, rng):
+    """Each slab measures from its own first value, and the slabs' means differ."""
+    trainer = nd.Trainer(cfg("[batchnorm]\n[cost]\n"), overrides={"width": 200, "height": 150})
+    x = 1000 + rng.standard_normal((2, 3, 150, 200)) + np.linspace(0, 3, 150)[:, None]
+    trainer.step(x, np.zeros_like(x))
+    variance = trainer._current_model().arrays[0, "rolling_variance"] / ROLLING_RATE
+    np.testing.assert_allclose(variance, x.var(axis=(0, 2, 3), ddof=1), rtol=1e-4)

@@ -3,7 +3,16 @@
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Param
 from numba_darknet.kernels.activations import Activation
-from numba_darknet.kernels.language import Floats, Lanes, Registers, Vec, device, maximum, sqrt
+from numba_darknet.kernels.language import (
+    Floats,
+    Lanes,
+    Registers,
+    Vec,
+    device,
+    maximum,
+    real,
+    sqrt,
+)
 from numba_darknet.kernels.passes import Elementwise, Locality, Sums, kernel
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Extent, Pixel, Tensor
@@ -77,7 +86,8 @@ def emit_folding(e: Emitter, channels: int) -> tuple[Floats, Floats]:
 
 def emit_batch_norm(e: Emitter, z: Tensor, activation: Activation) -> None:
     statistics = _statistics(e, z)
-    e.run(Sums(add_moments, finish_moments, statistics, z.extent, count=2, effort=3))
+    moments = add_moments, finish_moments, statistics, z.extent
+    e.run(Sums(*moments, count=2, effort=3, locality=Locality(None), rebase=rebase_moments))
     y, arguments = e.output, Normalising(statistics, e.output, activation)
     e.run(Elementwise(normalise, arguments, z.extent, effort=5, defines=y, locality=Locality(y)))
 
@@ -109,11 +119,18 @@ def fold_batch_norm(a: Folding, pixel: Pixel, c: Lanes) -> None:
 
 
 @kernel
-def add_moments(a: Statistics, pixel: Pixel, c: Lanes, totals: Registers) -> None:
-    # Moments about the first value do not cancel when the mean is far larger than the spread.
-    offset = a.z[pixel.at, c] - a.z[0, c]
+def add_moments(a: Statistics, pixel: Pixel, c: Lanes, totals: Registers, origin: int) -> None:
+    # Moments about one of the values do not cancel when the mean is far larger than the spread.
+    offset = a.z[pixel.at, c] - a.z[origin, c]
     totals[0] += offset
     totals[1] += offset * offset
+
+
+@device
+def rebase_moments(a: Statistics, origin: int, pixels: int, c: Lanes, totals: Registers) -> None:
+    shift, before = a.z[origin, c] - a.z[0, c], totals[0]
+    totals[0] += real(pixels) * shift
+    totals[1] += shift * (before + totals[0])
 
 
 @kernel
@@ -145,7 +162,7 @@ def _centred_and_delta(a: Backward, pixel: int, c: Lanes) -> tuple[Vec, Vec]:
 
 
 @kernel
-def add_norm_gradients(a: Backward, pixel: Pixel, c: Lanes, totals: Registers) -> None:
+def add_norm_gradients(a: Backward, pixel: Pixel, c: Lanes, totals: Registers, origin: int) -> None:
     centred, delta = _centred_and_delta(a, pixel.at, c)
     totals[0] += delta
     totals[1] += delta * centred

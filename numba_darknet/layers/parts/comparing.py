@@ -42,7 +42,7 @@ def emit_square_cost(e: Emitter, delta: Tensor) -> None:
 
 
 @kernel
-def add_squares(a: Squaring, pixel: Pixel, c: Lanes, totals: Registers) -> None:
+def add_squares(a: Squaring, pixel: Pixel, c: Lanes, totals: Registers, origin: int) -> None:
     for channel in range(a.delta.c):
         totals[0] += a.delta[pixel.at, channel] * a.delta[pixel.at, channel]
 
@@ -53,7 +53,7 @@ def finish_squares(a: Squaring, c: Lanes, totals: Registers) -> None:
 
 
 @kernel
-def compare(a: Comparing, pixel: Pixel, c: Lanes, totals: Registers) -> None:
+def compare(a: Comparing, pixel: Pixel, c: Lanes, totals: Registers, origin: int) -> None:
     y = a.y
     truth = a.truth.data + (pixel.image * a.truth.step + pixel.y * y.w + pixel.x)
     for channel in range(y.c):

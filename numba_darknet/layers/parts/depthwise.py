@@ -176,7 +176,7 @@ def slide_window(a: Sliding, run: Pixel, c: Lanes) -> None:
 
 
 @kernel
-def add_tap_gradients(a: Gradient, run: Pixel, c: Lanes, totals: Registers) -> None:
+def add_tap_gradients(a: Gradient, run: Pixel, c: Lanes, totals: Registers, origin: int) -> None:
     x, w, deltas, first = a.x, a.window, registers(c), run.x * a.window.run
     at, left = pixel_at(a.delta, run.image, run.y, first), first * w.stride
     for i in unroll(w.run):

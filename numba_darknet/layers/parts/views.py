@@ -112,7 +112,7 @@ def deposit_weighted_view(a: WeightedView, pixel: Pixel, c: Lanes) -> None:
 
 
 @kernel
-def add_products(a: Correlating, pixel: Pixel, c: Lanes, totals: Registers) -> None:
+def add_products(a: Correlating, pixel: Pixel, c: Lanes, totals: Registers, origin: int) -> None:
     totals[0] += a.delta[pixel.at, c] * _seen(a.x, pixel, c)
 
 

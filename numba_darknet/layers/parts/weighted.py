@@ -102,7 +102,7 @@ class BiasGradient(Record):
 
 
 @kernel
-def add_deltas(a: BiasGradient, pixel: Pixel, c: Lanes, totals: Registers) -> None:
+def add_deltas(a: BiasGradient, pixel: Pixel, c: Lanes, totals: Registers, origin: int) -> None:
     totals[0] += a.delta[pixel.at, c]
 
 

@@ -133,7 +133,7 @@ def assign_truths(a: Loss, picture: Pixel, c: Lanes) -> None:
 
 
 @kernel
-def add_cell_cost(a: Loss, pixel: Pixel, c: Lanes, totals: Registers) -> None:
+def add_cell_cost(a: Loss, pixel: Pixel, c: Lanes, totals: Registers, origin: int) -> None:
     """Pass 3: a box that several classes taught is averaged. Then the squares are added up."""
     grid = a.grid
     for slot in range(grid.per_cell):

@@ -51,6 +51,7 @@ class Summing(Lanewise):
     slabs: int
     chunk: int
     run: int  # the channels that an item finishes
+    rebase: Body
 
 
 def items_for(vector_operations: float, threads: int) -> int:
@@ -82,7 +83,7 @@ def schedule_sums(work: Sums, machine: Machine, threads: int) -> list[Launch]:
 
     def job(body: Body) -> Summing:
         calls = body, work.arguments, over, channels, width, width.lanes
-        return Summing(*calls, work.count, partials, slabs, chunk, run)
+        return Summing(*calls, work.count, partials, slabs, chunk, run, work.rebase)
 
     terms = (
         work.terms.__name__,
@@ -127,7 +128,7 @@ def sum_slab(job: Summing, slab: int, scratch: Floats) -> None:
             for k in unroll(job.count):
                 totals[k] = 0.0
             for _ in range(minimum(job.chunk, end - start)):
-                job.body(job.arguments, pixel, c, totals)
+                job.body(job.arguments, pixel, c, totals, begin)
                 pixel = following(over, pixel)
             for k in unroll(job.count):
                 earlier = partials[k * job.channels + c] if start > begin else 0.0
@@ -138,10 +139,14 @@ def sum_slab(job: Summing, slab: int, scratch: Floats) -> None:
 def finish_sums(job: Summing, item: int, scratch: Floats) -> None:
     for first in range(item * job.run, minimum((item + 1) * job.run, job.channels), job.step):
         c = lanes(job.width, first, job.channels)
-        totals = registers(c)
+        totals, part = registers(c), registers(c)
         for k in unroll(job.count):
-            totals[k] = job.partials[k * job.channels + c]
-        for slab in range(1, job.slabs):
+            totals[k] = 0.0
+        for slab in range(job.slabs):
             for k in unroll(job.count):
-                totals[k] += job.partials[(slab * job.count + k) * job.channels + c]
+                part[k] = job.partials[(slab * job.count + k) * job.channels + c]
+            top, end = slab_of(job.over, slab, job.slabs)
+            job.rebase(job.arguments, top * job.over.w, (end - top) * job.over.w, c, part)
+            for k in unroll(job.count):
+                totals[k] += part[k]
         job.body(job.arguments, c, totals)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from numba_darknet.kernels.language import device, minimum
+from numba_darknet.kernels.language import device, divide, minimum
 from numba_darknet.kernels.passes import Locality
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Extent
@@ -44,5 +44,6 @@ def share_of(span: Span, index: int) -> tuple[int, int]:
 @device
 def slab_of(over: Extent, index: int, slabs: int) -> tuple[int, int]:
     """Its first row, and the one after its last."""
-    rows = over.n * over.h
-    return index * rows // slabs, (index + 1) * rows // slabs
+    share, rest = divide(over.n * over.h, slabs)
+    first, end = divide(index * rest, slabs)[0], divide((index + 1) * rest, slabs)[0]
+    return index * share + first, (index + 1) * share + end

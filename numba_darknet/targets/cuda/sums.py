@@ -124,7 +124,7 @@ def sum_slab(job: Summing, block: int, shared: Floats) -> None:
     if c.first < over.c:
         turns, _ = divide(end - at + down - 1, down)
         for turn in range(turns):
-            job.terms(job.arguments, locate(over, at + turn * down), c, totals)
+            job.terms(job.arguments, locate(over, at + turn * down), c, totals, 0)
 
     _add_up_block(job, totals, shared)
     if row == 0 and c.first < over.c:
@@ -159,6 +159,6 @@ def store_partials(a: Partials, c: Lanes, totals: Registers) -> None:
 
 
 @device
-def add_partials(a: Partials, slab: Pixel, c: Lanes, totals: Registers) -> None:
+def add_partials(a: Partials, slab: Pixel, c: Lanes, totals: Registers, origin: int) -> None:
     for k in unroll(a.count):
         totals[k] += a.data[(slab.at * a.count + k) * a.channels + c]
