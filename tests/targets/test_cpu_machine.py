@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from support.conformance import ROOT, check_case
-from support.convolutions import check_convolution
+from support.convolutions import check_convolution, check_first_convolution
 
 from numba_darknet.kernels.language import Width
 from numba_darknet.model import Model, read_graph
@@ -50,6 +50,14 @@ def test_every_vector_width_gives_darknets_numbers(case, tmp_path):
 def test_every_vector_width_runs_winograd(tmp_path):
     trainer = check_convolution(tmp_path, 2, 69, 23, 30, 85, size=3, device="cpu")
     assert "filter_gradient winograd" in {launch.name for launch in trainer._plan.mini_batch}
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("other_vectors")
+def test_every_vector_width_runs_thin_layers(tmp_path):
+    check_first_convolution(tmp_path, (2, 3, 23, 37), 21, size=3, stride=2, pad=1)
+    check_convolution(tmp_path, 2, 21, 12, 19, 21, size=3, stride=2, groups=21, device="cpu")
+    check_convolution(tmp_path, 2, 5, 12, 19, 37, size=1, device="cpu")
 
 
 def test_numbas_variables_choose_the_processor():

@@ -10,8 +10,6 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-import numpy as np
-
 from numba_darknet.kernels.language import Buffer
 from numba_darknet.kernels.passes import Locality
 from numba_darknet.kernels.tensor import Tensor, ceil_div
@@ -22,7 +20,8 @@ from numba_darknet.targets.cpu.rows import RowLaunch
 LONGEST = 7
 # Times are in FLOPs. What touching a float costs, by how many second-level caches a thread's data
 # would fill: little while the third level holds it, and then as much as main memory does.
-TOUCH_COSTS = (0.5, 4, 16), (0.0, 2.5, 8.0)
+FREE_CACHES, NEAR_CACHES, FAR_CACHES = 0.5, 4, 16
+NEAR_COST, FAR_COST = 2.5, 8.0
 STAGE_COST = 10_000
 # The share of a band that threads wait at the end of a chain, for the last to finish.
 STRAGGLING = 0.04
@@ -94,7 +93,11 @@ class Chaining:
             yield from (launch for stage in stages for launch in stage.waiting)
 
     def _touch_cost(self, floats_in_use: float) -> float:
-        return float(np.interp(floats_in_use / self._cache_floats, *TOUCH_COSTS))
+        caches = floats_in_use / self._cache_floats
+        if caches <= NEAR_CACHES:
+            return NEAR_COST * max(0.0, caches - FREE_CACHES) / (NEAR_CACHES - FREE_CACHES)
+        beyond = min(1.0, (caches - NEAR_CACHES) / (FAR_CACHES - NEAR_CACHES))
+        return NEAR_COST + (FAR_COST - NEAR_COST) * beyond
 
     def _time_alone(self, stage: Stage) -> float:
         return stage.launch.flops + stage.floats * self._touch_cost(stage.floats / self._threads)
@@ -130,15 +133,10 @@ class Chaining:
             return total * (ceil_div(bands, threads) + STRAGGLING * (threads > 1)) * threads / bands
 
         rows = min(stage.rows for stage in stages)
-        counts = {n << k for n in (1, threads, images) for k in range(rows.bit_length())}
-        possible = [
-            bands
-            for bands in sorted(counts)
-            if bands <= rows
-            and (halos is not None or images % bands == 0)
-            and all(stage.launch.slabs % bands == 0 for stage in stages)
-        ]
-        bands = min(possible, key=time)
+        # The bands must be made of whole slabs, and without halos of whole images.
+        units = math.gcd(images if halos is None else 0, *(stage.launch.slabs for stage in stages))
+        counts = {n << k for n in {1, threads, images} for k in range((rows // n).bit_length())}
+        bands = min((count for count in sorted(counts) if units % count == 0), key=time)
         return time(bands), Chain(len(stages), bands, private)
 
 
