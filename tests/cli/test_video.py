@@ -1,7 +1,10 @@
 import errno
+import itertools
 import json
+import pkgutil
 import signal
 import sys
+import threading
 from fractions import Fraction
 from pathlib import Path
 
@@ -270,3 +273,35 @@ def test_a_full_disk_leaves_the_earlier_video_whole(detect, monkeypatch):
     assert "a.mp4: cannot be written: No space" in err
     assert saved() == ["a.mp4"]
     assert Path("predictions/a.mp4").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("source", "read", "write"),
+    [
+        ("a.mp4", "video.frames.Converter.pixels", "video.writing.VideoWriter.add"),
+        ("in", "detection_job.read_picture", "predictions.save_drawing"),
+    ],
+)
+def test_reading_the_network_and_writing_are_under_way_at_once(
+    detect, monkeypatch, source, read, write
+):
+    """Reading the fourth, detecting the second and writing the first all wait for each other."""
+    meeting = threading.Barrier(3, timeout=60)
+
+    def hold(name, call):
+        real, calls = pkgutil.resolve_name(name), itertools.count(1)
+
+        def held(*arguments):
+            if next(calls) == call:
+                meeting.wait()
+            return real(*arguments)
+
+        monkeypatch.setattr(name, held)
+
+    write_video("a.mp4", 5)
+    for number in range(5):
+        write_picture(Path(f"in/{number}.png"))
+    for name, call in (read, 4), ("network.Network.detect", 2), (write, 1):
+        hold(f"numba_darknet.{name}", call)
+    assert detect(source).status == 0
+    assert not meeting.broken
