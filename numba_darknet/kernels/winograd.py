@@ -31,6 +31,7 @@ class Method(Record):
     spread_patch: Transform
     spread_filter: Transform
     collect_outputs: Transform
+    stride: Fixed = 1
 
     @property
     def points(self) -> int:
@@ -56,7 +57,15 @@ F3 = Method(
 F4 = Method(
     4, 6, transforms.spread_patch_4, transforms.spread_filter_4, transforms.collect_outputs_4
 )
-METHODS = F2, F3, F4
+STRIDED = Method(
+    3,
+    7,
+    transforms.spread_strided_patch,
+    transforms.spread_strided_filter,
+    transforms.collect_strided_outputs,
+    stride=2,
+)
+METHODS = F2, F3, F4, STRIDED
 
 
 class Transformed(Record):
@@ -75,11 +84,11 @@ class FilterTransform(Record):
     transformed: Transformed
 
 
-def applies(source: Source, window: Window, filters: Filters) -> bool:
-    plain = window.stride_y, window.stride_x, window.dilation_y, window.dilation_x
+def applies(method: Method, source: Source, window: Window, filters: Filters) -> bool:
+    steps = window.stride_y, window.stride_x, window.dilation_y, window.dilation_x
     return (
         window.size_y == window.size_x == 3
-        and plain == (1, 1, 1, 1)
+        and steps == (method.stride, method.stride, 1, 1)
         and filters.group_depth == filters.depth
         and source.channel_step == 1
     )

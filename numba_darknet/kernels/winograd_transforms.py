@@ -85,6 +85,29 @@ def collect_outputs_4(v: Registers, first: int, step: int) -> None:
 
 
 @device
+def spread_strided_patch(v: Registers, first: int, step: int) -> None:
+    """With stride 2, the outer taps are F(3, 2) on the even values. The middle meets the odd."""
+    d0, d2, d4, d6 = v[first], v[first + 2 * step], v[first + 4 * step], v[first + 6 * step]
+    v[first], v[first + 6 * step] = d0 - d4, d6 - d2
+    v[first + 2 * step], v[first + 4 * step] = _sum_and_gap(d4, d2)
+
+
+@device
+def spread_strided_filter(v: Registers, first: int, step: int) -> None:
+    g0, g1, g2 = v[first], v[first + step], v[first + 2 * step]
+    v[first + 2 * step], v[first + 4 * step] = _sum_and_gap(g0 * 0.5, g2 * 0.5)
+    v[first + 3 * step], v[first + 5 * step], v[first + 6 * step] = g1, g1, g2
+
+
+@device
+def collect_strided_outputs(v: Registers, first: int, step: int) -> None:
+    near_sum, near_gap = _sum_and_gap(v[first + 2 * step], v[first + 4 * step])
+    v[first] = v[first] + v[first + step] + near_sum
+    v[first + step] = v[first + 3 * step] + near_gap
+    v[first + 2 * step] = v[first + 5 * step] + v[first + 6 * step] + near_sum
+
+
+@device
 def spread_deltas_4(v: Registers, first: int, step: int) -> None:
     """Four deltas become six points: the transpose of `collect_outputs_4`."""
     d0, d1, d2, d3 = v[first], v[first + step], v[first + 2 * step], v[first + 3 * step]

@@ -29,14 +29,16 @@ def test_winograd_gives_the_direct_sums(tmp_path, n, c, h, w, filters, pad, thre
     assert used == {"convolve", "convolve_backward", "filter_gradient"}
 
 
-@pytest.mark.parametrize("method", METHODS, ids=lambda method: method.outputs)
+@pytest.mark.parametrize("method", METHODS, ids=lambda method: method.side)
 @pytest.mark.parametrize(("threads", "fresh_floats"), [(1, 10**9), (3, 50_000), (64, 10**9)])
 def test_every_block_size_and_split_gives_the_direct_sums(
     tmp_path, monkeypatch, method, threads, fresh_floats
 ):
     monkeypatch.setattr(winograd_product, "METHODS", [method])
     monkeypatch.setattr(winograd_product, "MOST_FRESH_FILTER_FLOATS", fresh_floats)
-    trainer = check_convolution(tmp_path, 2, 77, 23, 19, 110, 3, threads=threads, device="cpu")
+    trainer = check_convolution(
+        tmp_path, 2, 141, 23, 29, 150, 3, method.stride, threads=threads, device="cpu"
+    )
     assert f"convolve winograd {method.outputs}x{method.outputs}" in kernels_of(trainer)
 
 

@@ -61,9 +61,9 @@ def transform_patch(
     run_step: int,
 ) -> None:
     """Channels `first` to `end` of `block`'s patch. Points lie `out_step` apart in `out`."""
-    source, side, outputs = a.source, method.side, method.outputs
-    top, left = block.y * outputs - a.window.pad_y, block.x * outputs - a.window.pad_x
-    outside, ahead = distance(source.data, a.zeros), outputs * source.pixel_step
+    source, side, pace = a.source, method.side, method.outputs * method.stride
+    top, left = block.y * pace - a.window.pad_y, block.x * pace - a.window.pad_x
+    outside, ahead = distance(source.data, a.zeros), pace * source.pixel_step
     for y in range(side):
         offset = block.image * source.image_step + ((top + y) * source.w + left) * source.pixel_step
         width = source.w if 0 <= top + y < source.h else 0
@@ -76,7 +76,7 @@ def transform_patch(
         for y in unroll(side):
             for x in unroll(side):
                 v[y * side + x] = (source.data + table[y * side + x])[c]
-                if x >= side - outputs:  # what the next block adds
+                if x >= side - pace:  # what the next block adds
                     prefetch(source.data + (table[y * side + x] + ahead + channel))
             method.spread_patch(v, y * side, 1)
         run, place = divide(channel - first, RUN)

@@ -76,7 +76,7 @@ class WinogradGradient(Record):
 
 
 def saves_time(work: FilterGradient) -> bool:
-    if not winograd.applies(work.source, work.window, work.gradient):
+    if not winograd.applies(F4, work.source, work.window, work.gradient):
         return False
     depth, columns, blocks = work.source.c, work.delta.c, F4.grid(work.delta).pixels
     repeats = depth * ceil_div(columns, MOST_CHANNELS) + columns * ceil_div(depth, MOST_CHANNELS)

@@ -77,7 +77,8 @@ class WinogradProduct(Record):
 
 def best_method(work: Product, machine: Machine) -> Method | None:
     """None if the direct sum is about as fast."""
-    if not winograd.applies(work.source, work.window, work.filters):
+    methods = [m for m in METHODS if winograd.applies(m, work.source, work.window, work.filters)]
+    if not methods:
         return None
     depth, columns = work.filters.depth, work.over.c
     fetching = FETCHING_BLOCKS * max(1, machine.width.lanes / 8) * (1 + work.weights_change)
@@ -88,7 +89,7 @@ def best_method(work: Product, machine: Machine) -> Method | None:
         products = depth * columns * math.hypot(blocks, fetching)
         return method.points * (products + TRANSFORM_COST * (depth + columns) * blocks)
 
-    best = min(METHODS, key=multiply_adds)
+    best = min(methods, key=multiply_adds)
     direct = 9 * depth * columns * math.hypot(work.over.pixels, fetching)
     return best if multiply_adds(best) < 0.85 * direct else None
 
