@@ -82,8 +82,9 @@ def collect_labels(
 
 
 def label_lines(path: Path) -> list[Line]:
-    # numpy.savetxt writes its header as a comment.
-    return read_lines(path, "a label file", limits.LABEL_BYTES, limits.LABEL_BOXES, comments="#")
+    lines = read_lines(path, "a label file", limits.LABEL_BYTES, limits.LABEL_BOXES)
+    # numpy.savetxt's header is a comment, but a spreadsheet's #N/A is a box without its class.
+    return [line for line in lines if not line.text.startswith("# ") and line.text != "#"]
 
 
 def _parse_row(text: str, classes: int, place: Place, polygons: bool) -> Row:

@@ -49,6 +49,7 @@ def test_a_picture_does_not_take_the_labels_of_a_namesake_in_another_case(nd):
         ("0;0,5;0,5;0,1;0,1", "semicolons"),
         ("0 0.5 0.5 1e\u22121 0.1", "MINUS SIGN"),
         ("0 0.5 0.5 #DIV/0! 0.1", "'#DIV/0!' is not a number"),
+        ("#N/A 0.5 0.5 0.1 0.1", "the class is the name '#N/A'"),
         ("0_1 0.5 0.5 0.1 0.1", "'0_1'"),
         ("[0.  0.5 0.5 0.1 0.1]", "printed array"),
         ("0 50.2 48.1 10.5 12", "percentages"),
