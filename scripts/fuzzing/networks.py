@@ -64,7 +64,7 @@ _LAYERS: dict[str, Keys] = {
     "deconv": {"filters": _CHANNELS, "pad": _SWITCH, "padding": (0, 1, 4), **_WINDOW, **_NORMED},
     "local": {"filters": _SMALL, "pad": _SWITCH, **_WINDOW},
     "connected": {"output": _CHANNELS, **_NORMED},
-    "max": {"antialiasing": (0, 1, 2), "maxpool_depth": (0, 0, 1), "out_channels": _SMALL}
+    "max": {"antialiasing": (0, 1, 2), "maxpool_depth": _SWITCH, "out_channels": _SMALL}
     | {**_WINDOW, **_STRIDES},
     "local_avg": {**_WINDOW, **_STRIDES},
     "avg": {},
@@ -146,6 +146,10 @@ def _sections(rng: random.Random, kind: str, path: Path, before: str) -> str:
         if rng.random() < (0.9 if key in ("filters", "size", "output", "classes") else share)
     }
     chosen |= {key: rng.choice(values) for key, values in _COMMON.items() if rng.random() < 0.02}
+    lead_in = ""
+    if kind in ("conv", "scale_channels") and rng.random() < 0.5:
+        lead_in, fitting = _rare_fit(rng, kind)
+        chosen |= fitting
     if kind in _ACTIVATED:
         chosen["activation"] = "leaky"
     if kind == "detection":
@@ -157,7 +161,21 @@ def _sections(rng: random.Random, kind: str, path: Path, before: str) -> str:
     if kind in _ENDS:
         with suppress(DarknetError):
             return _fed(rng, section, path, before)
-    return section
+    return lead_in + section
+
+
+def _rare_fit(rng: random.Random, kind: str) -> tuple[str, dict[str, object]]:
+    """Layers to put first, and keys, for kernels that need more of a match than chance gives."""
+    channels = rng.choice(_CHANNELS)
+    feeder = "[conv]\nfilters={}\nactivation=leaky\n"
+    if kind == "scale_channels":
+        gate, per_pixel = rng.choice([("[avg]\n", 0), (feeder.format(1), 1)])
+        return feeder.format(channels) + gate, {"from": -2, "scale_wh": per_pixel}
+    plain = {"xnor": 0, "binary": 0, "dilation": 1}
+    if rng.random() < 0.5:  # depthwise
+        return feeder.format(channels), {**plain, "filters": channels, "groups": channels}
+    winograd = {"size": 3, "groups": 1, "stride_x": 1, "stride_y": 1, "antialiasing": 0}
+    return feeder.format(32 + channels), {**plain, **winograd, "filters": rng.randint(33, 80)}
 
 
 def _fed(rng: random.Random, section: str, path: Path, before: str) -> str:

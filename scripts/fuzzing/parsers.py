@@ -52,6 +52,7 @@ class Parser(NamedTuple):
     path: Path = _INPUT
 
     def feed(self, content: bytes) -> None:
+        self.path.unlink(missing_ok=True)  # overwriting makes some file systems wait for the disk
         self.path.write_bytes(content)
         self.read(self.path)
 

@@ -13,7 +13,7 @@ from numba_darknet.targets.cuda_sim.target import SimulatedTarget
 _MOST_PLANNED_VALUES = 2_000_000  # of parameters, of channels, and in a table
 _MOST_PLANNED_REPEATS = 300
 _MOST_RUN_VALUES = 500_000
-_MOST_RUN_FLOPS = 100_000_000
+_MOST_RUN_FLOPS = 500_000_000
 
 
 def check_plans(graph: Graph) -> list[Launch]:
