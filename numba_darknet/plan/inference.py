@@ -26,10 +26,12 @@ class InferencePlan:
     prepare: list[Launch]
     forward: list[Launch]
     states: list[Tensor]
+    weights: set[Buffer]  # those that are only packed, value by value, so need no copy on the host
 
     @property
     def demands(self) -> Demands:
-        return Demands(self.prepare, self.forward, [self.input, *self.outputs.values()])
+        exchanged = [self.input, *self.outputs.values()]
+        return Demands(self.prepare, self.forward, exchanged, self.weights)
 
 
 def plan_inference(
@@ -46,7 +48,8 @@ def plan_inference(
     nodes = [node for node in graph.nodes if node.index in needed]
 
     # Each array has a buffer of its own, so that those which only `prepare` reads can be freed.
-    params = {key: Floats(Buffer(array.size, True, array)) for key, array in arrays.items()}
+    buffers = {key: Buffer(array.size, True, array) for key, array in arrays.items()}
+    params = {key: Floats(buffer) for key, buffer in buffers.items()}
     storage = Storage(graph, nodes, target.granule, outputs)
     emission = Emission(graph, target, rows, storage, params)
     results = {}
@@ -58,4 +61,6 @@ def plan_inference(
             results[node.index] = planes = Floats(Buffer(rows * node.shape.size, persistent=True))
             emission.emit(export(y, planes), node.index)
     forward, states = target.chained(emission.launches), [*emission.states.values()]
-    return InferencePlan(emission.input, results, emission.prepare, forward, states)
+    weights = {buffer for (_, name), buffer in buffers.items() if name == "weights"}
+    weights -= {buffer for launch in forward for buffer in launch.buffers}
+    return InferencePlan(emission.input, results, emission.prepare, forward, states, weights)

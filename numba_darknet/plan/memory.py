@@ -1,6 +1,6 @@
 """Gives every buffer that a plan's launches name a place on the target."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -56,7 +56,7 @@ class Demands(NamedTuple):
     setup: Sequence[Launch]
     repeated: Sequence[Launch]
     exchanged: Sequence[Pointer]
-    lent: Sequence[Buffer] = ()  # a target may compute in their `initial` arrays, to save a copy
+    lent: Collection[Buffer] = ()  # a target may compute in their `initial` arrays, to save a copy
 
     def layouts(self) -> tuple[Offsets, Offsets, Offsets]:
         """Three blocks: persistent buffers, transient ones, and those that only `setup` needs."""

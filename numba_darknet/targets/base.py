@@ -116,7 +116,7 @@ class Target(ABC):
         """Zeroed memory. Raises MemoryError if there is not enough."""
 
     def adopt(self, values: NDArray[np.float32]) -> Block | None:
-        """An array of `aligned_zeros` as memory, if this target computes in the host's."""
+        """A contiguous array as memory, if this target computes in the host's."""
         return None
 
     @abstractmethod
