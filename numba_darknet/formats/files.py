@@ -39,6 +39,9 @@ def locate(text: str, *folders: Path) -> Path | None:
     """The path that `text` names, tried in the current folder and then in `folders`."""
     plain, roots = plain_path(text), (Path(), *folders)
     spellings = dict.fromkeys([Path(text), plain])
+    if not text.isascii():
+        with suppress(UnicodeError):  # under an ASCII locale, only its bytes name such a file
+            spellings[Path(os.fsdecode(str(plain).encode()))] = None
     for folder in roots:
         for spelling in spellings:
             if exists(path := folder / spelling):

@@ -3,12 +3,15 @@ formats/test_dataset.py; `valid` in training/test_run.py; dont_show in cli/test_
 
 import os
 import shutil
+import subprocess
 import unicodedata
 from pathlib import Path
 
 import pytest
 from support.dots import write_picture
+from support.runs import ND
 
+import numba_darknet
 from numba_darknet.formats.class_labels import read_labelled
 
 DECOMPOSED = unicodedata.normalize("NFD", "café")
@@ -72,6 +75,22 @@ def test_a_path_is_found_as_it_was_on_windows_or_macos(nd, folder, written):
     Path("valid.txt").rename("Valid List.txt")
     Path("dots.data").write_text("valid=\u201cvalid list.txt\u201d # x\nnames=dots.names", "utf-8")
     nd.assert_reads_as_clean()
+
+
+def test_accents_in_paths_and_names_work_under_an_ascii_locale():
+    Path("images").rename("café")
+    Path("train.txt").write_text("café/a.png", "utf-8")
+    Path("dots.data").write_text("train=train.txt\nnames=dots.names")
+    Path("dots.names").write_text("rouge\nvert pâle", "utf-8")
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    environment = {
+        **os.environ,
+        **locale,
+        "PYTHONPATH": str(Path(numba_darknet.__file__).parents[1]),
+    }
+    done = subprocess.run([*ND, "check", "dots.data"], env=environment, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert b"Faults: 0." in done.stdout
 
 
 def test_of_two_pictures_that_differ_only_in_case_neither_is_guessed(nd):
