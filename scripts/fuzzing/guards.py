@@ -119,6 +119,10 @@ class GuardedProgram(Program):
                 return Region.of(memory)
             if memory in arrays:
                 return Region.of(arrays[memory])
+            if memory.initial is not None and memory.initial.ctypes.data == self._address_of(
+                memory
+            ):
+                return Region.of(memory.initial)  # lent by the host, with no room past its end
             size = 4 * padded(memory.floats, ALIGNMENT)
             return Region(self._address_of(memory), size, slack=4 * ALIGNMENT)
 

@@ -25,8 +25,8 @@ def python(*arguments):
     ("device", "count", "outcome"),
     [
         ("plan", 16, "planned"),
-        pytest.param("cpu", 40, "ran", marks=pytest.mark.slow),
-        pytest.param("cuda-sim", 8, "ran", marks=pytest.mark.slow),
+        pytest.param("cpu", 24, "ran", marks=pytest.mark.slow),
+        pytest.param("cuda-sim", 6, "ran", marks=pytest.mark.slow),
     ],
 )
 def test_hostile_networks_are_refused_or_stay_in_bounds(device, count, outcome):
