@@ -120,11 +120,12 @@ class Floats(Pointer):
 
 
 class Bytes(Pointer):
-    """Points at uint8 values, which read as 0.0 to 255.0."""
+    """Points at uint8 values, which read as 0.0 to 255.0. Stores keep the low byte."""
 
     if TYPE_CHECKING:
 
         def __getitem__(self, index: int | Lanes) -> Vec: ...
+        def __setitem__(self, index: int | Lanes, value: Vec | float) -> None: ...
 
 
 class Words(Pointer):

@@ -5,17 +5,36 @@ from dataclasses import dataclass, replace
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Layer, Shape
 from numba_darknet.graph.options import Positive
-from numba_darknet.kernels.language import Lanes, divide, maximum, minimum, real, splat, where
+from numba_darknet.kernels.language import (
+    Bytes,
+    Lanes,
+    divide,
+    maximum,
+    minimum,
+    real,
+    splat,
+    where,
+)
 from numba_darknet.kernels.maths import LARGEST
 from numba_darknet.kernels.passes import Elementwise, Locality, Window, kernel
 from numba_darknet.kernels.records import Record
-from numba_darknet.kernels.tensor import ABSENT, Deposit, Extent, Pixel, Tensor, deposit, pixel_at
+from numba_darknet.kernels.tensor import (
+    ABSENT,
+    Deposit,
+    Extent,
+    Pixel,
+    Tensor,
+    deposit,
+    padded,
+    pixel_at,
+)
 from numba_darknet.layers.parts import depth_pooling
 from numba_darknet.layers.parts.blurring import Antialiasing, Blur
 from numba_darknet.layers.parts.pooling import Pooled
 
 # Windows that overlap this much are cheaper as a maximum along rows and one along columns.
 LEAST_SEPARATED = 5
+MOST_TAPS_IN_A_BYTE = 255  # the last value means that no tap won
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +87,7 @@ class Maxpool(Pooled):
 
     def _emit_pooling(self, e: Emitter) -> None:
         learning = e.training and not e.frozen
-        winners = e.tensor("winners", e.output) if learning else ABSENT
+        winners = self._winners(e) if learning else ABSENT
         x, y, window = e.inputs[0], e.output, self.window
         if not learning and window.size_x >= LEAST_SEPARATED * window.stride_x:
             rows = e.tensor("row maxima", Extent(x.n, x.h, y.w, x.c))
@@ -81,12 +100,25 @@ class Maxpool(Pooled):
         effort = 4 * window.taps
         e.run(Elementwise(take_maximum, pooling, y.extent, effort=effort, locality=locality))
 
+    def _winners(self, e: Emitter) -> "Tensor | ByteMap":
+        y, step = e.output, padded(e.output.c, e.granule)
+        if self.window.taps > MOST_TAPS_IN_A_BYTE:
+            return e.tensor("winners", y)
+        return ByteMap(Bytes(e.floats("winners", y.pixels * step // 4).memory), step)
+
     def _emit_unpooling(self, e: Emitter) -> None:
         if (delta := e.input_delta()) is not None:
             window = self.window
-            arguments = Unpooling(e.delta, delta, window, e.tensor("winners", e.output))
+            arguments = Unpooling(e.delta, delta, window, self._winners(e))
             effort = 4 + window.taps // (window.stride_x * window.stride_y)
             e.run(Elementwise(reward_winners, arguments, delta.extent, effort=effort))
+
+
+class ByteMap(Record):
+    """Laid out like a tensor, in a quarter of the memory."""
+
+    data: Bytes
+    step: int
 
 
 class Pooling(Record):
@@ -95,7 +127,7 @@ class Pooling(Record):
     x: Tensor
     y: Tensor
     window: Window
-    winners: Tensor
+    winners: Tensor | ByteMap
     keeps_winners: bool
 
 
@@ -103,7 +135,7 @@ class Unpooling(Record):
     delta: Tensor
     input_delta: Deposit
     window: Window
-    winners: Tensor
+    winners: Tensor | ByteMap
 
 
 @kernel
@@ -119,7 +151,7 @@ def take_maximum(a: Pooling, pixel: Pixel, c: Lanes) -> None:
             best = maximum(value, best)
     a.y[pixel.at, c] = best
     if a.keeps_winners:
-        a.winners[pixel.at, c] = winner
+        a.winners.data[pixel.at * a.winners.step + c] = winner
 
 
 @kernel
@@ -133,7 +165,8 @@ def reward_winners(a: Unpooling, pixel: Pixel, c: Lanes) -> None:
         while x >= 0 and tx < w.size_x:
             if y < delta.h and x < delta.w:
                 at = pixel_at(delta, pixel.image, y, x)
-                total += where(a.winners[at, c] == real(ty * w.size_x + tx), delta[at, c], 0.0)
+                winner = a.winners.data[at * a.winners.step + c]
+                total += where(winner == real(ty * w.size_x + tx), delta[at, c], 0.0)
             x, tx = x - 1, tx + w.stride_x
         y, ty = y - 1, ty + w.stride_y
     deposit(a.input_delta, pixel.at, c, total)

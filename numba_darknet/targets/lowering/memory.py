@@ -10,7 +10,7 @@ from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import lower_getattr
 
 from numba_darknet.kernels import language
-from numba_darknet.kernels.language import REGISTER_COUNT, Floats, Width, Words
+from numba_darknet.kernels.language import REGISTER_COUNT, Width, Words
 from numba_darknet.targets.lowering.arithmetic import Found
 from numba_darknet.targets.lowering.types import (
     F32,
@@ -73,6 +73,9 @@ class Access:
     def store(self, operand: int) -> None:
         call = self.call
         value = call.integer(operand) if self.element == I64 else call.vector(operand, self.width)
+        if self.element == I8:
+            whole = call.builder.fptosi(value, vector_of(I32, self.width))
+            value = call.builder.trunc(whole, self.type)
         if self.mask is None:
             call.builder.store(value, self.guarded(writing=True), align=self.alignment)
         else:
@@ -93,7 +96,7 @@ def _load(pointer: PointerType, index: Any) -> Found:
 
 @defines(operator.setitem, *[(PointerType, i, v) for i in INDICES for v in (types.Number, VecType)])
 def _store(pointer: PointerType, index: Any, value: Any) -> Found | None:
-    if widest(value) > widest(index) or pointer.kind not in (Floats, Words):
+    if widest(value) > widest(index):
         return None
     return types.none, lambda call: Access(call, call.values[0], 1).store(2)
 
