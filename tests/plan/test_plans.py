@@ -105,3 +105,9 @@ def test_batch_norm_keeps_its_digits_far_from_zero(cfg, rng):
     trainer.step(x, np.zeros_like(x))
     variance = trainer._current_model().arrays[0, "rolling_variance"] / ROLLING_RATE
     np.testing.assert_allclose(variance, x.var(axis=(0, 2, 3), ddof=1), rtol=1e-4)
+
+
+def test_a_loaded_network_keeps_its_filters_once(cfg):
+    net = nd.load(cfg("[conv]\nfilters=256\n[conv]\nfilters=512\n"), device="cpu")
+    kept = [buffer for buffer in net._plan.demands.layouts()[0] if buffer.floats >= 256 * 512]
+    assert len(kept) == 1

@@ -1,5 +1,7 @@
 """The CPU's implicit matrix product: a register tile of pixels times one panel of filters."""
 
+from dataclasses import replace
+
 from numba_darknet.kernels.language import (
     Floats,
     Registers,
@@ -77,7 +79,9 @@ def schedule_product(work: Product, machine: Machine, threads: int) -> Scheduled
 
     reach, planar = Reach.of(source, window, over), source.channel_step != 1
     split, span = (blocks, groups, by_filters), Span(0, over.pixels, block)
-    factors = Factors(reach, work.filters, panels, *split, reach.is_pointwise, tile, planar)
+    # Only the panels are read, and a plan keeps every buffer that a launch names.
+    shape = replace(work.filters, data=Floats(), scale=Floats())
+    factors = Factors(reach, shape, panels, *split, reach.is_pointwise, tile, planar)
     launch = RowLaunch(
         f"{work.finish.__name__} {tile.rows}x{tile.columns}",
         multiply,
