@@ -67,6 +67,7 @@ class OneOfTwo(Ranks):
         return value if self.leads else UNIQUE
 
 
+@pytest.mark.slow
 def test_two_gpus_make_the_update_of_one_processor(stand_in, small_cfg, rng, monkeypatch):
     library = StandInNccl(stand_in(cards=(("first", 90), ("second", 90))))
     monkeypatch.setattr(exchange, "load_library", lambda: library)
