@@ -1,6 +1,8 @@
 """A graph with its parameters on the host: read, initialised and saved in Darknet's layout."""
 
+import copy
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -97,6 +99,13 @@ class Model:
             key: block[start : start + self._params[key].size].reshape(self._params[key].shape)
             for key, start in self.offsets.items()
         }
+
+    def stepwise(self, graph: Graph) -> "Model":
+        """The same arrays, run as `graph`. A recurrent network takes one step at a call."""
+        twin = copy.copy(self)
+        twin.graph = replace(graph, net=replace(graph.net, time_steps=1))
+        twin.arrays = dict(self.arrays)
+        return twin
 
     def save(self, path: StrPath) -> None:
         write_weights(path, self.seen, self.arrays.values())

@@ -1,10 +1,8 @@
 """A loaded network: forward passes, detection and classification."""
 
-import copy
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NoReturn, TypeVar, overload
 
@@ -224,8 +222,7 @@ class Network:
         """A twin for single pictures, each of which is the next step of one stream."""
         with self._turn:
             if self._stepwise is None:
-                model = copy.copy(self._model)
-                model.graph = replace(self._graph, net=replace(self._graph.net, time_steps=1))
+                model = self._model.stepwise(self._graph)
                 self._stepwise = Network(model, self._target, 1, self._outputs, self.names)
             return self._stepwise
 

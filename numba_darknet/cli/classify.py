@@ -20,8 +20,8 @@ from numba_darknet.cli.output import (
     show_error,
     write_json,
 )
-from numba_darknet.errors import DarknetError, raise_all
-from numba_darknet.formats.files import exists, missing_file
+from numba_darknet.cli.sources import check_sources, exit_if_unreadable
+from numba_darknet.errors import DarknetError
 from numba_darknet.formats.sources import find_pictures
 from numba_darknet.results import Label
 
@@ -57,8 +57,7 @@ def classify(
     from numba_darknet.network import load
 
     pictures = find_pictures(sources)
-    if not any(map(exists, pictures)):
-        raise_all([missing_file(picture, "a picture") for picture in pictures])
+    check_sources(pictures)
     prepare_json(json, cfg, weights, names, *sources, *pictures)
     graph = read_graph(cfg)
     require_classifier(graph)
@@ -82,9 +81,7 @@ def classify(
                 frames.append({"frame_id": number, "filename": str(picture), "labels": records})
     finally:  # after Ctrl-C, the pictures done so far still count
         write_json(frames, json)
-    if unreadable := len(pictures) - len(frames):
-        show_error(f"{unreadable} of {len(pictures)} pictures could not be read.")
-        raise typer.Exit(1)
+    exit_if_unreadable(len(pictures) - len(frames), len(pictures))
 
 
 def _show_table(console: Console, picture: Path, labels: Sequence[Label]) -> None:

@@ -1,6 +1,5 @@
 """`nd detect`: objects in pictures, videos and what a camera sees."""
 
-from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,11 +8,11 @@ import typer
 
 from numba_darknet.cli import options
 from numba_darknet.cli.darknet import line_of
-from numba_darknet.cli.output import prepare_json, results_console, show_error
-from numba_darknet.errors import raise_all
-from numba_darknet.formats.files import exists, make_folder, missing_file
+from numba_darknet.cli.output import prepare_json, results_console
+from numba_darknet.cli.sources import check_sources, exit_if_unreadable
+from numba_darknet.formats.files import make_folder
 from numba_darknet.formats.growing import JsonList
-from numba_darknet.video.sources import Source, Video, file_of, find_sources, require_pyav
+from numba_darknet.video.sources import file_of, find_sources
 
 if TYPE_CHECKING:
     from numba_darknet.formats.datafile import DataFile
@@ -81,16 +80,6 @@ def detect(
     exit_if_unreadable(job.unreadable, len(items), "pictures" if only_pictures else "sources")
 
 
-def check_sources(sources: Sequence[Source]) -> None:
-    """Before a network is loaded for them: at least one exists, and PyAV is there if needed."""
-    files = [file for source in sources if (file := file_of(source))]
-    if not any(map(exists, files)):
-        kinds = ("a video" if isinstance(source, Video) else "a picture" for source in sources)
-        raise_all([missing_file(file, kind) for file, kind in zip(files, kinds, strict=False)])
-    if footage := next((source for source in sources if not isinstance(source, Path)), None):
-        require_pyav(footage)
-
-
 def load_detector(
     cfg: Path,
     weights: Path,
@@ -106,9 +95,3 @@ def load_detector(
     if data:
         net.names = data.class_names(classes, cfg)
     return net
-
-
-def exit_if_unreadable(unreadable: int, total: int, what: str = "pictures") -> None:
-    if unreadable:
-        show_error(f"{unreadable} of {total} {what} could not be read.")
-        raise typer.Exit(1)

@@ -26,13 +26,18 @@ def fit(
 ) -> None:
     """Fill `out` (C, H, W) from `picture` (h, w, C): corners aligned, no anti-aliasing."""
     if letterbox:
-        (height, width, _), (_, full_height, full_width) = picture.shape, out.shape
-        inner_width, inner_height = _inner_size((width, height), (full_width, full_height))
-        left, top = (full_width - inner_width) // 2, (full_height - inner_height) // 2
-        right, bottom = left + inner_width, top + inner_height
-        out[:, :top] = out[:, bottom:] = out[:, :, :left] = out[:, :, right:] = _CANVAS
-        out = out[:, top:bottom, left:right]
-    _fill(picture, out, _whole, threads)
+        out = letterbox_window(out, (picture.shape[1], len(picture)))
+    _fill(picture, out, corners_aligned, threads)
+
+
+def letterbox_window(out: NDArray[np.float32], picture_size: Size) -> NDArray[np.float32]:
+    """Paints the margins of `out` (C, H, W), and returns the part that the picture is to fill."""
+    _, full_height, full_width = out.shape
+    inner_width, inner_height = _inner_size(picture_size, (full_width, full_height))
+    left, top = (full_width - inner_width) // 2, (full_height - inner_height) // 2
+    right, bottom = left + inner_width, top + inner_height
+    out[:, :top] = out[:, bottom:] = out[:, :, :left] = out[:, :, right:] = _CANVAS
+    return out[:, top:bottom, left:right]
 
 
 def fit_centre(picture: NDArray[np.uint8], out: NDArray[np.float32], threads: int = 1) -> None:
@@ -73,7 +78,7 @@ def _corner_to_corner(source: int, count: int) -> Positions:
     return np.arange(count, dtype=np.float64) * ((source - 1) / max(count - 1, 1))
 
 
-def _whole(picture: Size, out: Size) -> tuple[Positions, Positions]:
+def corners_aligned(picture: Size, out: Size) -> tuple[Positions, Positions]:
     return _corner_to_corner(picture[0], out[0]), _corner_to_corner(picture[1], out[1])
 
 

@@ -6,7 +6,7 @@ from numba_darknet.errors import DarknetError, Place
 from numba_darknet.export.builder import BATCH, Builder
 from numba_darknet.export.registry import Site
 from numba_darknet.export.rules import translate
-from numba_darknet.graph.graph import Graph, Node
+from numba_darknet.graph.graph import Graph
 from numba_darknet.graph.layer import INPUT
 from numba_darknet.model import Model
 
@@ -36,7 +36,7 @@ def translate_up_to(
     """Appends all that `layers` need. Returns the name of each layer's output."""
     graph = model.graph
     values = {INPUT: op("Reshape", INPUT_NAME, [BATCH, *graph.input]) if flat_input else INPUT_NAME}
-    for node in needed_nodes(graph, layers):
+    for node in graph.needed_nodes(layers):
         op.scope = f"{node.index}_{node.layer.section.kind}"
         values[node.index] = translate(op, Site(model, node, [values[i] for i in node.sources]))
     if sum(array.nbytes for array in op.constants.values()) > MOST_BYTES:
@@ -55,15 +55,6 @@ def expose_layers(
         op.expose(op("Flatten", values[index]) if node.layer.FLAT else values[index], name)
         results[name] = (rows, node.shape.size) if node.layer.FLAT else (rows, *node.shape)
     return results
-
-
-def needed_nodes(graph: Graph, outputs: Sequence[int]) -> list[Node]:
-    """The nodes that `outputs` depend on, in order."""
-    needed = set(outputs)
-    for node in reversed(graph.nodes):
-        if node.index in needed:
-            needed.update(node.sources)
-    return [node for node in graph.nodes if node.index in needed]
 
 
 def require_onnx() -> None:

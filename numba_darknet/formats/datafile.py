@@ -37,6 +37,10 @@ class DataFile:
     def place(self, key: str) -> Place:
         return self.entries[key].place if key in self.entries else Place(self.path)
 
+    def text(self, key: str) -> str:
+        """Its value as written, less any comment; empty if it is absent."""
+        return _without_comment(self.entries[key].text) if key in self.entries else ""
+
     def require(self, key: str) -> Path:
         """The existing file that `key` names."""
         if getattr(self, key) is None:
@@ -104,4 +108,8 @@ def _path_text(entry: Entry) -> str:
         return quoted[1]
     if entry.text and locate(entry.text, Path(entry.place.origin).parent):
         return entry.text
-    return re.split(r"(?:^|\s)[#;]", entry.text, maxsplit=1)[0].strip()
+    return _without_comment(entry.text)
+
+
+def _without_comment(text: str) -> str:
+    return re.split(r"(?:^|\s)[#;]", text, maxsplit=1)[0].strip()

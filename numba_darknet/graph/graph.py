@@ -1,6 +1,6 @@
 """Sections become nodes: layers that know their inputs' and output's shapes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -72,6 +72,14 @@ class Graph:
     def default_outputs(self) -> list[int]:
         return [head.index for head in self.heads] or [self.last_output]
 
+    def needed_nodes(self, outputs: Sequence[int]) -> list[Node]:
+        """The nodes that `outputs` depend on, in order."""
+        needed = set(outputs)
+        for node in reversed(self.nodes):
+            if node.index in needed:
+                needed.update(node.sources)
+        return [node for node in self.nodes if node.index in needed]
+
     def check_countable(self, pixels: int, channels: int) -> None:
         """Kernels divide and compare these as 32-bit numbers, however much memory there is."""
         if max(pixels, channels) > LARGEST_COUNT:
@@ -105,7 +113,7 @@ def build_graph(
     try:
         nodes = _connect(layers, shape)
     except SizeError as error:
-        raise DarknetError(f"{error}\n{_sizes_that_work(layers, shape)}") from None
+        raise DarknetError(f"{error}\n{sizes_that_work(layers, shape)}") from None
     graph = Graph(cfg.path, net, shape, nodes)
     if graph.recurrent:
         limits.LAYER_REPEATS.check(net.time_steps, net.place("time_steps"))
@@ -176,7 +184,7 @@ def _check_loan(layer: Layer, needed: tuple[Param, ...], owner: Node) -> None:
         )
 
 
-def _sizes_that_work(layers: list[Layer], shape: Shape) -> str:
+def sizes_that_work(layers: list[Layer], shape: Shape) -> str:
     def works(width: int, height: int) -> bool:
         try:
             _connect(layers, Shape(shape.c, height, width))

@@ -41,11 +41,8 @@ def plan_inference(
     rows: int,
     outputs: Sequence[int],
 ) -> InferencePlan:
-    graph, needed = cascaded(graph), set(outputs)
-    for node in reversed(graph.nodes):
-        if node.index in needed:
-            needed.update(node.sources)
-    nodes = [node for node in graph.nodes if node.index in needed]
+    graph = cascaded(graph)
+    nodes = graph.needed_nodes(outputs)
 
     # Each array has a buffer of its own, so that those which only `prepare` reads can be freed.
     buffers = {key: Buffer(array.size, True, array) for key, array in arrays.items()}

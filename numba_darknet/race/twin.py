@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from numba_darknet.export.onnx_file import needed_nodes
 from numba_darknet.graph.graph import Node
 from numba_darknet.graph.layer import INPUT, Piece
 from numba_darknet.layers.avgpool import Avgpool
@@ -55,7 +54,7 @@ class Twin:
         self.outputs = finish_line(model.graph)
         self.modules = nn.ModuleList()
         self._norms: dict[int, nn.BatchNorm2d] = {}
-        self._nodes = needed_nodes(model.graph, self.outputs)
+        self._nodes = model.graph.needed_nodes(self.outputs)
         self._functions = [(self._function(node), _activation(node)) for node in self._nodes]
         self._last_reader = {i: node.index for node in self._nodes for i in node.sources}
         self.modules.to(self.device, memory_format=torch.channels_last)

@@ -9,10 +9,10 @@ import typer
 
 from numba_darknet.cli import options
 from numba_darknet.cli.darknet.typed_paths import Picture, pictures_asked_for
-from numba_darknet.cli.detect import check_sources, exit_if_unreadable
 from numba_darknet.cli.map import mean_average_precision
 from numba_darknet.cli.model_names import ModelCommand
 from numba_darknet.cli.output import printable, show_error
+from numba_darknet.cli.sources import check_sources, exit_if_unreadable
 from numba_darknet.cli.train import train
 from numba_darknet.errors import DarknetError
 from numba_darknet.formats.datafile import DataFile, read_data

@@ -11,10 +11,11 @@ from numba_darknet.cli.anchors import anchors
 from numba_darknet.cli.darknet import line_of
 from numba_darknet.cli.darknet.typed_paths import Picture, pictures_asked_for
 from numba_darknet.cli.darknet.valid import valid
-from numba_darknet.cli.detect import check_sources, exit_if_unreadable, load_detector
+from numba_darknet.cli.detect import load_detector
 from numba_darknet.cli.map import mean_average_precision
 from numba_darknet.cli.model_names import ModelCommand
 from numba_darknet.cli.output import prepare_json, stderr
+from numba_darknet.cli.sources import check_sources, exit_if_unreadable
 from numba_darknet.cli.train import train
 from numba_darknet.errors import DarknetError, Place
 from numba_darknet.formats.datafile import read_data

@@ -1,6 +1,5 @@
 """`nd detector valid`: the detections on the validation pictures, for VOC's or COCO's scorer."""
 
-import re
 import time
 from pathlib import Path
 from typing import Annotated
@@ -39,7 +38,7 @@ def valid(
     data_file = read_data(data)
     kind = _kind_of_results(data_file)
     pictures = read_list(data_file.require("valid"), data.parent)
-    folder = plain_path(_setting(data_file, "results") or "results")
+    folder = plain_path(data_file.text("results") or "results")
     net = load_detector(cfg, weights, computing, data=data_file)
     make_folder(folder, "results= in the .data file")
 
@@ -64,14 +63,9 @@ def valid(
 
 
 def _kind_of_results(data: DataFile) -> str:
-    kind = _setting(data, "eval") or "voc"
+    kind = data.text("eval") or "voc"
     if kind in ("imagenet", "bdd", "kitti"):  # as in Darknet, any other word means voc
         raise data.place("eval").error(f"eval={kind} is not supported.", "Use voc or coco.")
-    if _setting(data, "map"):
+    if data.text("map"):
         raise data.place("map").error("a map of classes is not supported.", "Remove the line.")
     return kind
-
-
-def _setting(data: DataFile, key: str) -> str:
-    text = data.entries[key].text if key in data.entries else ""
-    return re.split(r"(?:^|\s)[#;]", text, maxsplit=1)[0].strip()

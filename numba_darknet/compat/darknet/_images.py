@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from numba_darknet.arguments import whole_number
 from numba_darknet.compat._bilinear import sample_planes
-from numba_darknet.data.resize import _CANVAS, _corner_to_corner, _inner_size, fit
+from numba_darknet.data.resize import corners_aligned, fit, letterbox_window
 from numba_darknet.errors import Place
 from numba_darknet.formats.files import StrPath
 from numba_darknet.formats.pictures import read_picture
@@ -115,13 +115,12 @@ def stretched(planes: Planes, w: int, h: int) -> Planes:
     _, height, width = planes.shape
     if (width, height) == (w, h):
         return planes
-    return sample_planes(planes, _corner_to_corner(width, w), _corner_to_corner(height, h))
+    return sample_planes(planes, *corners_aligned((width, height), (w, h)))
 
 
 def letterboxed(planes: Planes, w: int, h: int) -> Planes:
     channels, height, width = planes.shape
-    width, height = _inner_size((width, height), (w, h))
-    left, top = (w - width) // 2, (h - height) // 2
-    canvas = np.full((channels, h, w), _CANVAS, np.float32)
-    canvas[:, top : top + height, left : left + width] = stretched(planes, width, height)
+    canvas = np.empty((channels, h, w), np.float32)
+    window = letterbox_window(canvas, (width, height))
+    window[...] = stretched(planes, window.shape[2], window.shape[1])
     return canvas

@@ -10,7 +10,6 @@ import numpy as np
 
 from numba_darknet.arguments import fraction, whole_number
 from numba_darknet.compat._rows import Array, head_rows
-from numba_darknet.compat._variants import with_graph
 from numba_darknet.compat.darknet._detections import DETECTION, DETNUMPAIR, detections_of
 from numba_darknet.compat.darknet._images import IMAGE, array_at, letterboxed, planes_of, stretched
 from numba_darknet.data.resize import undo_letterbox
@@ -77,9 +76,7 @@ def load_net_custom(cfg: AnyPath, weights: AnyPath | None, clear: int, batch: in
     model = Model(graph, os.fsdecode(weights) if weights else None, training=False)
     # A CPU is as fast on one picture after another, and then a single one costs no more.
     batch = 1 if target.name == "cpu" else batch
-    return Handle(
-        graph, Network(with_graph(model, graph), target, batch, graph.default_outputs, [])
-    )
+    return Handle(graph, Network(model.stepwise(graph), target, batch, graph.default_outputs, []))
 
 
 def load_meta(data: AnyPath) -> METADATA:

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from numba_darknet.compat._variants import with_graph
 from numba_darknet.compat.dnn._layers import Layer, Stage, shown_shape
 from numba_darknet.errors import DarknetError, Place
-from numba_darknet.graph.graph import Graph, _sizes_that_work, resized
+from numba_darknet.graph.graph import Graph, resized, sizes_that_work
 from numba_darknet.graph.head import Head
 from numba_darknet.graph.layer import INPUT, Shape, SizeError
 from numba_darknet.model import Model
@@ -55,7 +54,7 @@ class Runner:
         ]
 
     def _new_plan(self, shape: Shape, batch: int, taps: frozenset[Tap]) -> _Plan:
-        model = with_graph(self._model, _at_size(self._model.graph, shape))
+        model = self._model.stepwise(_at_size(self._model.graph, shape))
         nodes = {
             (index, stage): index if stage is Stage.OUTPUT else _add_twin(model, index, stage)
             for index, stage in sorted(taps, key=lambda tap: (tap[0], tap[1].value))
@@ -81,7 +80,7 @@ def _at_size(graph: Graph, shape: Shape) -> Graph:
     try:
         other = resized(graph, shape)
     except SizeError as error:
-        advice = _sizes_that_work([node.layer for node in graph.nodes], shape)
+        advice = sizes_that_work([node.layer for node in graph.nodes], shape)
         raise DarknetError(f"{error}\n{advice}") from None
     for before, after in zip(graph.nodes, other.nodes, strict=True):
         same_weights = [p.shape for p in before.params] == [p.shape for p in after.params]

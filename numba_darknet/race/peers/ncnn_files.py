@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from numba_darknet.export.folding import folded
-from numba_darknet.export.onnx_file import needed_nodes
 from numba_darknet.graph.graph import Node
 from numba_darknet.graph.layer import INPUT
 from numba_darknet.layers.avgpool import Avgpool
@@ -124,7 +123,7 @@ def write_ncnn(model: Model, outputs: list[int], layers: Path, weights: Path) ->
     """Returns the names of the blobs of `outputs`."""
     writer = _Writer(model, [_Line("Input", [], INPUT_BLOB, "")])
     blobs = {INPUT: INPUT_BLOB}
-    for node in needed_nodes(model.graph, outputs):
+    for node in model.graph.needed_nodes(outputs):
         blobs[node.index] = writer.layer(node, [blobs[source] for source in node.sources])
     text, names = _with_splits(writer.lines, [blobs[index] for index in outputs])
     layers.write_text(text)
