@@ -6,7 +6,6 @@ Usage: python scripts/growth.py CFG [--size N] [--train]
 import argparse
 import math
 from collections.abc import Callable
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -51,9 +50,8 @@ class Subject:
         program = CpuProgram(self.launches, self._memory._address, 1)
         seconds = np.min([program.timed_run() for _ in range(TIMED_RUNS)], axis=0)
         total = 0.0
-        for _, group in groupby(zip(self.launches, seconds, strict=True), lambda p: p[0].chain):
-            for launch, taken in group:
-                total += taken * math.ceil(_items(launch) / threads) / _items(launch)
+        for launch, taken in zip(self.launches, seconds, strict=True):
+            total += taken * math.ceil(_items(launch) / threads) / _items(launch)
         return total
 
 
