@@ -105,6 +105,20 @@ def test_activations_agree_far_into_their_tails(activation, tmp_path):
     np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["yolo-fastest-1.1", "yolo-fastest-1.1-xl", "yoloface-500k-v2", "mobilenetv2-yolov3-nano-coco"],
+)
+def test_trained_models_give_the_heads_of_forward(name, shared, rng):
+    files = [shared / "models" / name / f"{name}.{kind}" for kind in ("cfg", "weights")]
+    model = model_of(*files)
+    x = rng.random((1, *model.graph.input), np.float32)
+    pairs = zip(run(to_onnx(model), x), nd.load(*files, device="cpu").forward(x), strict=True)
+    for actual, expected in pairs:
+        assert actual.shape == expected.shape
+        assert relative_error(actual, expected) <= 1e-4
+
+
 def test_the_batch_is_fixed_unless_it_is_none(tmp_path):
     model = model_of(written(tmp_path, NET + CONV))
     fixed, free = (onnx.load_from_string(to_onnx(model, batch=rows)).graph for rows in (3, None))
