@@ -1,6 +1,7 @@
 """A loaded network: forward passes, detection and classification."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property, partial
@@ -30,7 +31,7 @@ from numba_darknet.scoring.top_k import along_ancestors, ranking
 from numba_darknet.targets.base import Target
 from numba_darknet.targets.choice import open_target
 from numba_darknet.targets.cpu.target import CpuTarget
-from numba_darknet.targets.forking import Turn, no_fork
+from numba_darknet.targets.forking import no_fork
 
 Result = TypeVar("Result")
 Outputs = list[NDArray[np.float32]]
@@ -64,7 +65,7 @@ class Network:
             lambda: "Use a smaller batch, width or height.",
         )
         self._program = self._memory.program(self._plan.forward)
-        self._turn = Turn()
+        self._turn = threading.Lock()
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -102,7 +103,7 @@ class Network:
 
     def reset_state(self) -> None:
         """Makes a recurrent network forget all earlier calls."""
-        with self._turn:
+        with no_fork, self._turn:
             clear_states(self._memory, self._plan.states)
             if self._stepwise is not None:
                 self._stepwise.reset_state()
@@ -220,7 +221,7 @@ class Network:
 
     def _one_step_at_a_time(self) -> "Network":
         """A twin for single pictures, each of which is the next step of one stream."""
-        with self._turn:
+        with no_fork, self._turn:
             if self._stepwise is None:
                 model = self._model.stepwise(self._graph)
                 self._stepwise = Network(model, self._target, 1, self._outputs, self.names)
@@ -232,7 +233,7 @@ class Network:
         nodes = [self._graph.nodes[index] for index in layers]
         shapes = [(node.shape.size,) if node.layer.FLAT else node.shape for node in nodes]
         results = [np.empty((len(x), *shape), np.float32) for shape in shapes]
-        with self._turn:
+        with no_fork, self._turn:
             for start in range(0, len(x), self._batch):
                 rows = slice(start, start + self._batch)
                 parts = zip(layers, results, strict=True)

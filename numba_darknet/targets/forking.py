@@ -1,7 +1,11 @@
 """Makes a fork wait until no other thread is inside the engine.
 
 A child has only the thread that forked. Whatever the others held would stay held for ever: a
-network's turn, the compiler's locks, a half-imported module, a half-made update of the weights.
+network's lock, the compiler's locks, a half-imported module, a half-made update of the weights.
+So the engine takes its locks as in `with no_fork, lock:`.
+
+KeyboardInterrupt can arrive between any two steps of a Python `__enter__` or `__exit__`, and would
+leave a lock held. That is why every `with` here enters and leaves a lock of the interpreter's own.
 """
 
 # These take locks before a fork that the threads we wait for may need. Handlers run in the reverse
@@ -10,69 +14,69 @@ import concurrent.futures.thread  # noqa: F401
 import logging  # noqa: F401
 import os
 import threading
-from collections import Counter
-from contextlib import ContextDecorator
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+from weakref import WeakSet
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
-class _Gate(ContextDecorator):
-    """Any number of threads may be inside, and may nest. A fork shuts it until they have left."""
+class _Gate:
+    """Each thread holds a lock of its own while it is inside, and a fork takes them all."""
 
     def __init__(self) -> None:
-        self._depths: Counter[int] = Counter()
-        self._changed, self._forks = threading.Condition(), 0
+        self._local = threading.local()
+        self._start_afresh()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(
                 before=self._shut, after_in_parent=self._open, after_in_child=self._start_afresh
             )
 
-    def __enter__(self) -> None:
-        thread = threading.get_ident()
-        with self._changed:
-            while self._forks and thread not in self._depths:
-                self._changed.wait()
-            self._depths[thread] += 1
+    # As properties, these hand the `with` statement the lock's own methods.
+    @property
+    def __enter__(self) -> Any:
+        lock = self._own_lock()
+        if not lock._is_owned():  # a thread that is inside already must not wait for a fork
+            with self._forking:
+                self._locks.add(lock)
+        return lock.__enter__
 
-    def __exit__(self, *error: object) -> None:
-        thread = threading.get_ident()
-        with self._changed:
-            self._depths[thread] -= 1
-            if not self._depths[thread]:
-                del self._depths[thread]
-                if self._forks:
-                    self._changed.notify_all()
+    @property
+    def __exit__(self) -> Callable[[Any, Any, Any], None]:
+        leave: Callable[[Any, Any, Any], None] = self._own_lock().__exit__
+        return leave
+
+    def __call__(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        @wraps(function)
+        def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+            with self:
+                return function(*args, **kwargs)
+
+        return guarded
+
+    def _own_lock(self) -> Any:
+        if not hasattr(self._local, "lock"):
+            self._local.lock = threading.RLock()
+        return self._local.lock
 
     def _shut(self) -> None:
-        with self._changed:
-            self._forks += 1
-            self._changed.wait_for(lambda: self._depths.keys() <= {threading.get_ident()})
+        self._forking.acquire()
+        self._local.taken = [lock for lock in self._locks if lock is not self._own_lock()]
+        for lock in self._local.taken:
+            lock.acquire()
 
     def _open(self) -> None:
-        with self._changed:
-            self._forks = max(0, self._forks - 1)  # a fork may have begun before this import
-            self._changed.notify_all()
+        for lock in *vars(self._local).pop("taken", ()), self._forking:
+            with suppress(RuntimeError):  # Ctrl-C ended the wait, or the fork began before import
+                lock.release()
 
     def _start_afresh(self) -> None:
-        self._changed, self._forks = threading.Condition(), 0
+        self._forking = threading.RLock()
+        self._locks: WeakSet[Any] = WeakSet([self._own_lock()])
 
 
 no_fork = _Gate()
 """A context or a decorator. What it encloses must not wait for work of another thread's."""
-
-
-class Turn:
-    """A lock that no child process inherits in a held state."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-
-    def __enter__(self) -> None:
-        no_fork.__enter__()
-        try:
-            self._lock.acquire()
-        except BaseException:
-            no_fork.__exit__()
-            raise
-
-    def __exit__(self, *error: object) -> None:
-        self._lock.release()
-        no_fork.__exit__()

@@ -1,5 +1,6 @@
 """One training iteration at a time, on batches that the caller supplies."""
 
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -21,7 +22,7 @@ from numba_darknet.plan.states import clear_states
 from numba_darknet.plan.training import plan_training
 from numba_darknet.targets.base import Program
 from numba_darknet.targets.choice import open_target
-from numba_darknet.targets.forking import Turn, no_fork
+from numba_darknet.targets.forking import no_fork
 from numba_darknet.training.schedule import learning_rate
 from numba_darknet.training.subdivisions import advise_subdivisions
 
@@ -73,7 +74,7 @@ class Trainer:
         self._updates: dict[Shape, Program] = {self._shape: self._memory.program(self._plan.update)}
         self._mini_batches: dict[tuple[Shape, int], Program] = {}
         self._sent_ahead: NDArray[np.float32] | None = None
-        self._turn = Turn()
+        self._turn = threading.Lock()
 
     def __repr__(self) -> str:
         cfg = str(self._model.graph.path)
@@ -94,14 +95,14 @@ class Trainer:
         A detector's `truth` has a (k, 5) array for each picture, of rows class, x, y, w, h; each
         head learns from the first `max` of them. Otherwise it has a row for each row of `x`.
         """
-        with self._turn:
+        with no_fork, self._turn:
             self._learn_from(x, truth, range(self._net.subdivisions))
             self._make_update()
             return self._cost() / self._net.rows_per_update
 
     def save(self, path: StrPath) -> None:
         """Writes a Darknet .weights file."""
-        with self._turn:
+        with no_fork, self._turn:
             self._current_model().save(path)
 
     def _current_model(self) -> Model:
@@ -166,7 +167,7 @@ class Trainer:
 
     def _reset_state(self, stream: int | None = None) -> None:
         """Clears what recurrent layers carry into the next mini-batch, for one stream or all."""
-        with self._turn:
+        with no_fork, self._turn:
             clear_states(self._memory, self._plan.states.values(), stream)
 
     def _mini_batch(self) -> Program:

@@ -10,7 +10,7 @@ import pytest
 from support.conformance import ROOT
 
 import numba_darknet as nd
-from numba_darknet.targets.forking import Turn, no_fork
+from numba_darknet.targets.forking import no_fork
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork"),
@@ -48,17 +48,17 @@ def repeating(work, threads=2):
 
 
 def test_a_child_never_sees_half_a_turn():
-    turn, state = Turn(), []
+    turn, state = threading.Lock(), []
 
     def work():
-        with turn:
+        with no_fork, turn:
             state.append("half")
             threading.Event().wait(0.005)
             with no_fork:  # those inside may nest while a fork waits
                 state.clear()
 
     def is_whole():
-        with turn:
+        with no_fork, turn:
             return not state
 
     with repeating(work):

@@ -1,5 +1,6 @@
 """`Net`: a Darknet network behind the methods of OpenCV's."""
 
+import threading
 import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple, overload
@@ -20,7 +21,7 @@ from numba_darknet.graph.layer import Shape
 from numba_darknet.layers.parts.anchored import CLASSES, OBJECTNESS
 from numba_darknet.model import Model
 from numba_darknet.targets.base import Target
-from numba_darknet.targets.forking import Turn
+from numba_darknet.targets.forking import no_fork
 
 
 class Pruning(NamedTuple):
@@ -42,7 +43,7 @@ class Net:
         self._runner: Runner | None = None
         self._blob: Array | None = None
         self._nanoseconds = 0
-        self._turn = Turn()
+        self._turn = threading.Lock()
 
     def setInput(
         self, blob: ArrayLike, name: str = "", scalefactor: float = 1.0, mean: Scalar = 0.0
@@ -155,7 +156,7 @@ class Net:
         """Accepted for scripts' sake: any layer's output can be asked for, fused or not."""
 
     def _use(self, target: Target | None) -> None:
-        with self._turn:
+        with no_fork, self._turn:
             if target is not self._target:
                 self._target, self._runner = target, None
 
@@ -165,7 +166,7 @@ class Net:
             raise Place(self._graph.path).error(
                 "the network was read without weights.", "Give the .weights file too."
             )
-        with self._turn:
+        with no_fork, self._turn:
             if self._runner is None:
                 target = self._target or _choices.open_choice(_choices.DNN_TARGET_CPU)
                 self._runner = Runner(self._model, target)

@@ -1,13 +1,14 @@
 """Makes kernels callable: from memory, else from the disk cache, else through the compiler."""
 
 import ctypes
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
 from numba_darknet.targets.cache import KernelCache, Variant
 from numba_darknet.targets.cpu.machine import Machine, this_machine
-from numba_darknet.targets.forking import Turn
+from numba_darknet.targets.forking import no_fork
 
 COMPILER_MODULES = "codegen", "instructions", "word_code"
 PREFIX = "nd_"  # of a kernel's symbol, before its cache key
@@ -23,7 +24,7 @@ class Loader:
         self._cache = KernelCache("cpu", description, compiler)
         self._addresses: dict[Variant, int] = {}
         self._linker = Linker(machine)
-        self._turn = Turn()
+        self._turn = threading.Lock()
 
     def addresses(self, variants: Iterable[Variant]) -> list[int]:
         """Where each variant's machine code starts."""
@@ -32,7 +33,7 @@ class Loader:
             return [self._addresses[variant] for variant in wanted]
         except KeyError:
             pass
-        with self._turn:
+        with no_fork, self._turn:
             new = set(wanted) - self._addresses.keys()
             found = self._cache.cached_or_compiled(new, self._compile, "CPU")
             self._addresses |= self._linker.link(found)
@@ -77,12 +78,12 @@ def keep_for_ever(thing: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
 
 
-_making = Turn()
+_making = threading.Lock()
 
 
 def loader() -> Loader:
     """The process's one loader, even if several threads are the first to ask."""
-    with _making:
+    with no_fork, _making:
         return _loader()
 
 

@@ -15,7 +15,7 @@ from numba_darknet.targets.cache import Variant
 from numba_darknet.targets.cpu.loader import NativeKernel, keep_for_ever, loader
 from numba_darknet.targets.cpu.machine import usable_cores
 from numba_darknet.targets.cpu.replay import CONTROL_WORDS, Crew, take_part
-from numba_darknet.targets.forking import Turn
+from numba_darknet.targets.forking import no_fork
 
 REPLAY = Variant(take_part, layout_of(Crew(Words(), 0, 0)))
 
@@ -68,7 +68,7 @@ def pool(threads: int) -> Pool:
     for candidate in pools:
         if not candidate.busy:
             return candidate
-    with _growing:
+    with no_fork, _growing:
         if len(pools) < most:
             pools.append(Pool(threads))
     return pools[-1]
@@ -79,6 +79,6 @@ def _pools(threads: int) -> tuple[list[Pool], int]:
     return [], max(1, usable_cores() // threads)
 
 
-_growing = Turn()
+_growing = threading.Lock()
 if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
     os.register_at_fork(after_in_child=_pools.cache_clear)

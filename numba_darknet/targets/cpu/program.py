@@ -77,16 +77,14 @@ class CpuProgram(Program):
         self._steps.append(Step(function, words, chain.bands, tables.scratch, tables))
 
     def run(self) -> None:
-        pool(self._threads).run(self._address)
+        self.run_on({})
 
     def run_on(self, arrays: Mapping[Buffer, NDArray[np.float32]]) -> bool:
-        try:
-            for buffer, array in arrays.items():
-                self._point(buffer, array.ctypes.data)
-            self.run()
-        finally:
-            for buffer in arrays:
-                self._point(buffer, self._address_of(buffer))
+        # Every run sets every pointer that a run has ever moved, so an interrupted one spoils none.
+        for buffer in self._mentions.keys() | arrays.keys():
+            address = arrays[buffer].ctypes.data if buffer in arrays else self._address_of(buffer)
+            self._point(buffer, address)
+        pool(self._threads).run(self._address)
         return True
 
     def _point(self, buffer: Buffer, address: int) -> None:
