@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from numba_darknet import predictions
 from numba_darknet.background import WorkBehind, read_ahead, work_ahead
 from numba_darknet.drawing import draw
-from numba_darknet.errors import DarknetError
+from numba_darknet.errors import DarknetError, Place
 from numba_darknet.formats.files import make_folder
 from numba_darknet.formats.growing import JsonList
 from numba_darknet.formats.names import is_hidden
+from numba_darknet.formats.outputs import is_replaceable
 from numba_darknet.formats.pictures import read_picture
 from numba_darknet.network import Network
 from numba_darknet.predictions import Item
@@ -67,11 +68,13 @@ class DetectionJob:
     letterbox: bool | None = None
     time_limit: float | None = None  # in seconds, for each video or camera
     boxes_drawn: bool = True
+    overwrite: bool = False
+    is_futile: Callable[[], bool] = lambda: False  # whether nobody would get any more results
     unreadable: int = field(default=0, init=False)
     _frame_id: int = field(default=0, init=False)
 
     def run(self, items: Sequence[Item]) -> None:
-        """Ctrl-C and SIGTERM complete the files, and then raise KeyboardInterrupt."""
+        """Ctrl-C and its like complete the files, and then raise KeyboardInterrupt."""
         pictures = (item.source for item in items if isinstance(item.source, Path))
         channels = self.net._graph.input.c
         with (
@@ -86,6 +89,8 @@ class DetectionJob:
                     self._footage(item, item.source, saving, stopped)
                 if stopped():
                     raise KeyboardInterrupt
+                if self.is_futile():
+                    return
 
     def _picture(self, item: Item, read: Future[Pixels], saving: WorkBehind) -> None:
         self._frame_id += 1
@@ -124,7 +129,8 @@ class DetectionJob:
                 if item.drawing:
                     image = saving.submit(self._draw, frame.pixels, found)
                     encoding.submit(writer.add, frame, image.result)
-                if stopped() or time.perf_counter() - start >= (self.time_limit or np.inf):
+                is_late = time.perf_counter() - start >= (self.time_limit or np.inf)
+                if is_late or stopped() or self.is_futile():
                     break
         self.watcher.footage_done(item, time.perf_counter() - start)
 
@@ -157,10 +163,17 @@ class DetectionJob:
     def _save(
         self, pixels: Pixels, found: list[Detection], drawing: Path | None, labels: Path | None
     ) -> None:
-        if drawing:
+        if drawing and self._may_write(drawing):
             predictions.save_drawing(drawing, self._draw(pixels, found))
-        if labels:
+        if labels and self._may_write(labels):
             predictions.save_labels(labels, found)
+
+    def _may_write(self, path: Path) -> bool:
+        """The files were checked at the start, but people correct labels while a long job runs."""
+        if self.overwrite or is_replaceable(path):
+            return True
+        Place(path).warn("it was changed while this command ran, so it is kept as it is.")
+        return False
 
 
 def _frames_of(source: Footage, stopped: Callable[[], bool]) -> Generator["Frame"]:

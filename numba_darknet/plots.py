@@ -43,7 +43,7 @@ def save_panels(path: Path, panels: Sequence[Panel], x_end: float, x_ticks: list
 
 
 def save_reduced(path: Path, picture: Image.Image) -> None:
-    with atomic_write(path) as file:
+    with atomic_write(path, marked=True) as file:
         picture.reduce(_OVERSAMPLING).save(file, "PNG", compress_level=3)
 
 

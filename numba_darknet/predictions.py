@@ -1,19 +1,21 @@
 """What `nd detect` saves: drawn pictures, label files and Darknet's JSON."""
 
+import glob
 import math
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from numba_darknet.errors import Place
-from numba_darknet.formats.files import atomic_write, exists
+from numba_darknet.formats.files import StrPath, atomic_write
 from numba_darknet.formats.labels import label_path
+from numba_darknet.formats.outputs import is_replaceable, refuse_losses
 from numba_darknet.results import Detection
 from numba_darknet.video.sources import Source, file_of
 
@@ -68,29 +70,35 @@ def _output_stems(sources: Sequence[Source], out: Path) -> list[Path]:
     return stems
 
 
-def refuse_overwriting_sources(
-    items: Sequence[Item], fix: str = "Choose another folder with --out."
+def saved_files(items: Iterable[Item]) -> Iterator[Path]:
+    """All that `items` may write. Of the files for single frames, only those that exist."""
+    for item in items:
+        if item.drawing:
+            yield item.drawing
+        if item.labels and isinstance(item.source, Path):
+            yield item.labels
+        elif item.labels:
+            yield from sorted(item.labels.glob(f"{'[0-9]' * 6}*.txt"))
+        if item.stills:
+            start = Path(f"{item.stills}_")
+            yield from sorted(start.parent.glob(f"{glob.escape(start.name)}{'[0-9]' * 8}.jpg"))
+
+
+def check_saved_files(
+    items: Sequence[Item], inputs: Iterable[StrPath | None], *, flag: str, overwrite: bool
 ) -> None:
-    """Raise if a file to be saved is one of the sources, or a picture's ground truth."""
-    saved = [path for item in items for path in (item.drawing, item.labels) if path]
-    taken = {_identity(path): path for path in saved if exists(path)}
-    for item in items if taken else ():
-        truth = label_path(item.source) if item.labels and isinstance(item.source, Path) else None
-        for path in file_of(item.source), truth:
-            if path and exists(path) and _identity(path) in taken:
-                folder = taken[_identity(path)].parent
-                raise Place(folder).error(f"saving here would overwrite {path}.", fix)
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    """The same for every spelling of a file and every link to it."""
-    status = path.stat()
-    return status.st_dev, status.st_ino
+    """Refuses what would lose a person's file. A picture's ground truth counts as an input."""
+    labelled = (item.source for item in items if item.labels and isinstance(item.source, Path))
+    truths = (path for path in map(label_path, labelled) if not is_replaceable(path))
+    sources = (file_of(item.source) for item in items)
+    refuse_losses(
+        saved_files(items), chain(inputs, sources, truths), flag=flag, overwrite=overwrite
+    )
 
 
 def save_drawing(path: Path, pixels: NDArray[np.uint8]) -> None:
     image = Image.fromarray(pixels)
-    with atomic_write(path, durable=False) as file:
+    with atomic_write(path, durable=False, marked=True) as file:
         if path.suffix == ".png":
             image.save(file, "PNG", compress_level=1)
         else:
@@ -110,7 +118,7 @@ def save_labels(path: Path, detections: Sequence[Detection]) -> None:
         box = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
         if box[2] >= 1e-6 and box[3] >= 1e-6:
             lines.append(f"{class_id} {' '.join(f'{value:.6f}' for value in box)}\n")
-    with atomic_write(path, durable=False) as file:
+    with atomic_write(path, durable=False, marked=True) as file:
         file.write("".join(lines).encode())
 
 

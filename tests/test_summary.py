@@ -125,8 +125,8 @@ def test_the_command_that_an_error_suggests_gives_a_backbone_that_loads(capsys):
     [
         (("a.weights", "out", 0), "from 1 to 4"),
         (("a.weights", "out", 5), "from 1 to 4"),
-        (("a.weights", "a.weights", 2), "overwrite the weights"),
-        (("a.weights", "a.cfg", 2), "overwrite the cfg"),
+        (("a.weights", "a.weights", 2), "overwrite an input"),
+        (("a.weights", "a.cfg", 2), "overwrite an input"),
         (("short", "out", 3), "but the file has 500"),
         (("nan", "out", 1), "NaN"),
     ],

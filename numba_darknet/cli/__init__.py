@@ -7,6 +7,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from numba_darknet.cli.terminal import fill_closed_streams, stop_as_for_ctrl_c
+
 # A start makes over 100,000 objects and hardly any garbage. Python would collect after each 700.
 _OBJECTS_BETWEEN_COLLECTIONS = 250_000
 
@@ -15,9 +17,14 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if arguments is None:
         arguments = sys.argv[1:]
         _spare_this_process(has_peers="bench" in arguments[:1])
-    from numba_darknet.cli.app import run
+        fill_closed_streams()
+        stop_as_for_ctrl_c()
+    try:
+        from numba_darknet.cli.app import run
 
-    sys.exit(run(arguments))
+        sys.exit(run(arguments))
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 def _spare_this_process(has_peers: bool) -> None:

@@ -1,7 +1,5 @@
 """The commands, and how their errors and warnings reach the terminal."""
 
-import io
-import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +13,7 @@ from numba_darknet.cli.darknet.translation import GROUPS, translate
 from numba_darknet.cli.limit_flag import scaled_limits
 from numba_darknet.cli.model_names import ModelCommand
 from numba_darknet.cli.output import show_error, show_warning
+from numba_darknet.cli.terminal import forgiving_streams
 from numba_darknet.errors import DarknetError, DarknetWarning
 
 _REPEATS_SHOWN = 3
@@ -90,8 +89,15 @@ def _root(
 
 def run(arguments: Sequence[str]) -> int:
     """The exit status: 0 done, 1 failed in part, 2 the input was at fault, 130 interrupted."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the code page
+    with forgiving_streams() as out:
+        status = _dispatch(arguments)
+        out.flush()
+        if out.failure:
+            show_error(f"standard output cannot be written: {out.failure.strerror}.")
+        return status or int(out.failure is not None)
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
     try:
         with _one_line_warnings(), scaled_limits(arguments) as others:
             line = translate(others)

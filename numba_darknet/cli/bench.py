@@ -29,6 +29,7 @@ def bench(
         typer.Option("--race", help="Also race the other engines that are installed, on the CPU."),
     ] = False,
     json: options.Json = None,
+    overwrite: options.Overwrite = False,
     *,
     computing: options.DeviceOptions,
 ) -> None:
@@ -46,7 +47,7 @@ def bench(
             "the other engines get the cfg as it is, and one picture at inference.",
             "Leave out --batch, and --set only width and height.",
         )
-    prepare_json(json, cfg, weights)
+    prepare_json(json, cfg, weights, overwrite=overwrite)
     make = subjects.training if train else subjects.inference
     subject, console = make(cfg, weights, batch, overrides, **computing), results_console(json)
 

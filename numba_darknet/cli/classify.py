@@ -1,6 +1,7 @@
 """`nd classify`: the likeliest classes of pictures."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -18,10 +19,10 @@ from numba_darknet.cli.output import (
     progress_bar,
     results_console,
     show_error,
-    write_json,
 )
-from numba_darknet.cli.sources import check_sources, exit_if_unreadable
+from numba_darknet.cli.sources import check_sources, exit_if_unreadable, futility
 from numba_darknet.errors import DarknetError
+from numba_darknet.formats.growing import JsonList
 from numba_darknet.formats.sources import find_pictures
 from numba_darknet.results import Label
 
@@ -47,6 +48,7 @@ def classify(
         int, typer.Option("--top", min=1, metavar="K", help="How many classes for each picture.")
     ] = 5,
     json: options.Json = None,
+    overwrite: options.Overwrite = False,
     *,
     computing: options.DeviceOptions,
 ) -> None:
@@ -55,33 +57,42 @@ def classify(
     from numba_darknet.formats.pictures import read_picture
     from numba_darknet.model import read_graph
     from numba_darknet.network import load
+    from numba_darknet.training.interrupts import deferred_interrupts
 
     pictures = find_pictures(sources)
     check_sources(pictures)
-    prepare_json(json, cfg, weights, names, *sources, *pictures)
+    prepare_json(json, cfg, weights, names, *sources, *pictures, overwrite=overwrite)
     graph = read_graph(cfg)
     require_classifier(graph)
     net = load(cfg, weights, names=names, **computing)
 
     console, many = results_console(json), len(pictures) > _MOST_TABLES
     reads = work_ahead(lambda picture: read_picture(picture, graph.input.c), pictures)
-    frames = []
-    try:
-        with progress_bar(many) as bar:
-            numbered = enumerate(zip(pictures, reads, strict=True), start=1)
-            for number, (picture, read) in bar.track(numbered, len(pictures), description=""):
-                try:
-                    pixels = read.result()
-                except DarknetError as error:
-                    show_error(error)
-                    continue
-                labels = net.classify(pixels, top)
-                (_show_line if many else _show_table)(above_bar(console), picture, labels)
-                records = [asdict(label) for label in labels]
-                frames.append({"frame_id": number, "filename": str(picture), "labels": records})
-    finally:  # after Ctrl-C, the pictures done so far still count
-        write_json(frames, json)
-    exit_if_unreadable(len(pictures) - len(frames), len(pictures))
+    is_futile, unreadable = futility(json, saves=False), 0
+    with (
+        deferred_interrupts() as stopped,
+        closing(reads),
+        JsonList(json) as records,
+        progress_bar(many) as bar,
+    ):
+        numbered = enumerate(zip(pictures, reads, strict=True), start=1)
+        for number, (picture, read) in bar.track(numbered, len(pictures), description=""):
+            if stopped():
+                raise KeyboardInterrupt
+            records.begin()
+            try:
+                pixels = read.result()
+            except DarknetError as error:
+                show_error(error)
+                unreadable += 1
+                continue
+            labels = net.classify(pixels, top)
+            found = [asdict(label) for label in labels]
+            records.add({"frame_id": number, "filename": str(picture), "labels": found})
+            (_show_line if many else _show_table)(above_bar(console), picture, labels)
+            if is_futile():
+                break
+    exit_if_unreadable(unreadable, len(pictures))
 
 
 def _show_table(console: Console, picture: Path, labels: Sequence[Label]) -> None:

@@ -9,7 +9,7 @@ import typer
 from numba_darknet.cli import options
 from numba_darknet.cli.darknet import line_of
 from numba_darknet.cli.output import prepare_json, results_console
-from numba_darknet.cli.sources import check_sources, exit_if_unreadable
+from numba_darknet.cli.sources import check_sources, exit_if_unreadable, futility
 from numba_darknet.formats.files import make_folder
 from numba_darknet.formats.growing import JsonList
 from numba_darknet.video.sources import file_of, find_sources
@@ -50,6 +50,7 @@ def detect(
         typer.Option("--save-labels", help="Write a label file per picture or frame into --out."),
     ] = False,
     json: options.Json = None,
+    overwrite: options.Overwrite = False,
     time_limit: options.TimeLimit = None,
     *,
     computing: options.DeviceOptions,
@@ -58,13 +59,14 @@ def detect(
     from numba_darknet.cli.darknet.detections import DetectionLines
     from numba_darknet.cli.detect_display import DetectionDisplay
     from numba_darknet.detection_job import DetectionJob
-    from numba_darknet.predictions import plan_items, refuse_overwriting_sources
+    from numba_darknet.predictions import check_saved_files, plan_items, saved_files
 
     found = find_sources(sources)
     check_sources(found)
-    prepare_json(json, cfg, weights, names, *sources, *map(file_of, found))
     items = plan_items(found, out, drawings=draw, labels=save_labels)
-    refuse_overwriting_sources(items)
+    inputs = cfg, weights, names, *sources
+    check_saved_files(items, inputs, flag="--out", overwrite=overwrite)
+    prepare_json(json, *inputs, *map(file_of, found), *saved_files(items), overwrite=overwrite)
     net = load_detector(cfg, weights, computing, names)
     if saving := draw or save_labels:
         make_folder(out)
@@ -75,7 +77,17 @@ def detect(
         else DetectionDisplay(results_console(json), items, out if saving else None) as display,
         JsonList(json, one_per_line=not only_pictures) as records,
     ):
-        job = DetectionJob(net, display, records, thresh, nms, letterbox, time_limit)
+        job = DetectionJob(
+            net,
+            display,
+            records,
+            thresh,
+            nms,
+            letterbox,
+            time_limit,
+            overwrite=overwrite,
+            is_futile=futility(json, saving, is_live=file_of(found[0]) is None),
+        )
         job.run(items)
     exit_if_unreadable(job.unreadable, len(items), "pictures" if only_pictures else "sources")
 

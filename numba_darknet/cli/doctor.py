@@ -15,11 +15,12 @@ if TYPE_CHECKING:
 def doctor(
     simulator: Annotated[bool, typer.Option("--simulator", help="Also check cuda-sim.")] = False,
     json: options.Json = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Show the CPU, the kernel cache and the GPUs, and check a small network on each device."""
     from numba_darknet import diagnosis
 
-    prepare_json(json)
+    prepare_json(json, overwrite=overwrite)
     console = results_console(json)
 
     def show(title: str, text: str) -> None:

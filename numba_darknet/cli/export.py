@@ -7,9 +7,10 @@ import typer
 
 from numba_darknet import zoo
 from numba_darknet.cli import options
-from numba_darknet.cli.output import prepare_json, printable, stdout
+from numba_darknet.cli.output import printable, results_console
 from numba_darknet.errors import Place
-from numba_darknet.formats.files import atomic_write
+from numba_darknet.formats.files import atomic_write, descriptor_of
+from numba_darknet.formats.outputs import prepare_outputs
 
 
 def export(
@@ -28,6 +29,7 @@ def export(
         int | None,
         typer.Option("--batch", min=1, max=2**20, metavar="N", help="Fix the batch. Default: any."),
     ] = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Write a network as ONNX, with its boxes decoded and its batch norm folded."""
     from numba_darknet.export.deployment import deployable
@@ -36,17 +38,23 @@ def export(
     from numba_darknet.network import class_names
 
     require_onnx()
-    if zoo.is_file(out) and out.is_file() and out.suffix.lower() != ".onnx":
+    if (
+        zoo.is_file(out)
+        and out.is_file()
+        and out.suffix.lower() != ".onnx"
+        and not descriptor_of(out)
+    ):
         cause = "this file exists, and its name does not end in .onnx."
         raise Place(out).error(cause, "Check the order: CFG WEIGHTS OUT.onnx.")
     files = zoo.resolve(cfg, weights)
     graph = read_graph(files.cfg, size=options.parse_size(size))
     classes = class_names(graph, names or files.names)
     model = Model(graph, files.weights, training=False)
+    prepare_outputs([out], [files.cfg, files.weights, names], flag="OUT", overwrite=overwrite)
     document, shapes = deployable(model, classes, raw, batch)
-    prepare_json(out, files.cfg, files.weights, names, flag="OUT")
-    with atomic_write(out) as file:
+    with atomic_write(out, marked=True) as file:
         file.write(document)
-    stdout.print(printable(f"Saved {out} ({len(document) / 1e6:,.1f} MB)"))
+    console = results_console(out)
+    console.print(printable(f"Saved {out} ({len(document) / 1e6:,.1f} MB)"))
     for name, shape in shapes.items():
-        stdout.print(f"  {name}: {' x '.join(map(str, shape))}")
+        console.print(f"  {name}: {' x '.join(map(str, shape))}")

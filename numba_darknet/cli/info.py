@@ -29,12 +29,13 @@ def info(
         Path | None, typer.Argument(metavar="[WEIGHTS]", help="Also check that these fit the cfg.")
     ] = None,
     json: options.Json = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Show a network's layers, with their shapes, parameters, BFLOPs and memory."""
     from numba_darknet.model import read_graph
     from numba_darknet.summary import summarise
 
-    prepare_json(json, cfg, weights)
+    prepare_json(json, cfg, weights, overwrite=overwrite)
     graph = read_graph(cfg, lenient=True)
     summary = summarise(graph, weights)
     console = results_console(json)

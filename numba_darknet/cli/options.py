@@ -13,6 +13,7 @@ import typer
 from numba_darknet.device_flags import DeviceOptions as DeviceOptions
 from numba_darknet.device_flags import device_options
 from numba_darknet.errors import Place
+from numba_darknet.formats.files import descriptor_of
 
 _PANEL = "Device"
 
@@ -98,7 +99,16 @@ Letterbox = Annotated[
 ]
 Json = Annotated[
     str | None,
-    typer.Option("--json", metavar="FILE", help="Write the results as JSON; - is standard output."),
+    typer.Option(
+        "--json",
+        metavar="FILE",
+        help="Write the results as JSON; - is standard output.",
+        callback=lambda target: "-" if target and descriptor_of(Path(target)) == 1 else target,
+    ),
+]
+Overwrite = Annotated[
+    bool,
+    typer.Option("--overwrite", help="Also replace files that nd did not write, or were changed."),
 ]
 Size = Annotated[
     str | None,

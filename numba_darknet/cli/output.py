@@ -19,6 +19,7 @@ from rich.progress import (
 from rich.table import Table
 from rich.text import Text
 
+from numba_darknet.formats.files import descriptor_of
 from numba_darknet.formats.json_report import prepare_json as prepare_json
 from numba_darknet.formats.json_report import write_json as write_json
 
@@ -53,9 +54,10 @@ def show_warning(message: object) -> None:
     stderr.print(Text.assemble(("Warning: ", "yellow"), printable(message).replace("\n", " ")))
 
 
-def results_console(json_target: str | None) -> Console:
-    """Where tables go: with `--json -`, standard output holds nothing but the JSON."""
-    return stderr if json_target == "-" else stdout
+def results_console(*targets: str | Path | None) -> Console:
+    """Where tables go: when a target is standard output, that holds nothing else."""
+    taken = any(one == "-" or descriptor_of(Path(one)) == 1 for one in targets if one)
+    return stderr if taken else stdout
 
 
 def above_bar(console: Console) -> Console:

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from numba_darknet.cli import options
-from numba_darknet.cli.output import printable, stdout
+from numba_darknet.cli.output import printable, results_console
 from numba_darknet.errors import Place
-from numba_darknet.formats.files import exists
+from numba_darknet.formats.outputs import prepare_outputs
 
 
 def partial(
@@ -16,6 +16,7 @@ def partial(
     weights: options.WeightsArgument,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The file to write: NAME.conv.N.")],
     count: Annotated[int, typer.Argument(metavar="N", help="Keep layers 0 to N-1; see nd info.")],
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Cut a backbone: keep the weights of the first layers, and reset the iteration."""
     from numba_darknet.formats.backbone import write_backbone
@@ -30,7 +31,8 @@ def partial(
             f"its first {count} layers are no backbone.",
             f"Give N from {layers[0].index + 1} to {len(graph.nodes)}; nd info lists the layers.",
         )
-    if exists(out) and out.samefile(cfg):
-        raise Place(out).error("this would overwrite the cfg.", "Give another name.")
+    prepare_outputs([out], [cfg, weights], flag="OUT", overwrite=overwrite)
     size = write_backbone(weights, out, layers, count)
-    stdout.print(printable(f"Saved layers 0 to {count - 1} in {out} ({size:,} bytes)."))
+    results_console(out).print(
+        printable(f"Saved layers 0 to {count - 1} in {out} ({size:,} bytes).")
+    )

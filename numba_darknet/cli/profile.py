@@ -11,6 +11,7 @@ from rich.console import Console
 from numba_darknet.cli import options
 from numba_darknet.cli.output import prepare_json, print_columns, results_console, write_json
 from numba_darknet.errors import Place
+from numba_darknet.formats.outputs import prepare_outputs
 
 if TYPE_CHECKING:
     from numba_darknet.profiling.measuring import Row
@@ -36,6 +37,7 @@ def profile(
     seconds: options.Seconds = 2.0,
     top: Annotated[int, typer.Option(min=1, metavar="N", help="Rows in each table.")] = 15,
     json: options.Json = None,
+    overwrite: options.Overwrite = False,
     trace: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a trace that Perfetto opens.")
     ] = None,
@@ -60,15 +62,22 @@ def profile(
 
     if data is not None and not train:
         raise Place("--data").error("only training loads data.", "Add --train.")
-    for flag, file in {"--json": json, "--trace": trace, "--roofline": roofline}.items():
-        prepare_json(file, cfg, weights, data, flag=flag)
+    prepare_json(json, cfg, weights, data, overwrite=overwrite)
+    prepare_outputs([trace], [cfg, weights, data, json], flag="--trace", overwrite=overwrite)
+    others = cfg, weights, data, json, trace
+    prepare_outputs([roofline], others, flag="--roofline", overwrite=overwrite)
     make = subjects.training if train else subjects.inference
     subject = make(cfg, weights, batch, parse_assignments(assignments), **computing)
     if assembly is not None:
         print(_listing(subject, assembly))
         return
     result = profile(subject, seconds, data)
-    _show(results_console(json), result, top, "A training step" if train else "A forward pass")
+    _show(
+        results_console(json, trace, roofline),
+        result,
+        top,
+        "A training step" if train else "A forward pass",
+    )
     write_json(asdict(result), json)
     write_json(trace_events(result), trace)
     if roofline is not None:

@@ -14,6 +14,7 @@ import typer
 
 from numba_darknet.cli import options
 from numba_darknet.cli.output import printable
+from numba_darknet.cli.terminal import output_is_lost
 from numba_darknet.cli.train import (
     Patience,
     Resume,
@@ -149,4 +150,6 @@ def _write(codes: Iterable[int]) -> None:
             print(printable(decoder.decode(bytes([code]))), end="", flush=True)
         else:
             sys.stdout.buffer.write(bytes([code]))
+        if output_is_lost():
+            break
     sys.stdout.flush()

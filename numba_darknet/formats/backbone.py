@@ -8,7 +8,7 @@ import numpy as np
 
 from numba_darknet.errors import Place
 from numba_darknet.formats import limits
-from numba_darknet.formats.files import atomic_write, exists, open_input
+from numba_darknet.formats.files import atomic_write, open_input
 from numba_darknet.formats.sniff import HEAD_BYTES
 from numba_darknet.formats.weights import (
     HEADER_BYTES,
@@ -28,8 +28,6 @@ def write_backbone(source: Path, target: Path, layers: Sequence[LayerArrays], co
     kept = [layer for layer in layers if layer.index < count]
     needed, ends = sum(layer.nbytes for layer in kept), list(accumulate(x.nbytes for x in layers))
     with open_input(source, "a Darknet .weights file") as (file, size):
-        if exists(target) and target.samefile(source):
-            raise Place(target).error("this would overwrite the weights.", "Give another name.")
         head = file.read(HEAD_BYTES)
         headers, of_2015 = header_sizes(head, place)
         header = next((header for header in headers if size - header in ends), headers[0])
@@ -45,7 +43,7 @@ def write_backbone(source: Path, target: Path, layers: Sequence[LayerArrays], co
                 f"is right only if the weights were trained with these layers 0 to {count - 1}."
             )
         file.seek(header)
-        with atomic_write(target) as out:
+        with atomic_write(target, marked=True) as out:
             # The version of a file of 2015 says that its connected layers are transposed.
             out.write((head[: len(VERSION)] if of_2015 else VERSION).ljust(HEADER_BYTES, b"\0"))
             for layer in kept:

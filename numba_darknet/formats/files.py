@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from numba_darknet.errors import DarknetError, Place
+from numba_darknet.formats.marks import mark
 from numba_darknet.formats.spelling import respelled
 
 StrPath = str | os.PathLike[str]
@@ -105,15 +107,33 @@ def open_input(path: Path, what: str) -> Iterator[tuple[BinaryIO, int]]:
         ) from None
 
 
+def descriptor_of(path: Path) -> int | None:
+    """The open descriptor that `path` stands for, as /dev/stdout and /dev/fd/3 do."""
+    named = re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,6})", str(path))
+    for descriptor in [int(named[1])] if named else [1, 2]:
+        with suppress(OSError, ValueError):
+            if str(path) != os.devnull and os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
+
+
 @contextmanager
-def atomic_write(path: StrPath, *, durable: bool = True) -> Iterator[BinaryIO]:
+def atomic_write(
+    path: StrPath, *, durable: bool = True, marked: bool = False
+) -> Iterator[BinaryIO]:
     """Write beside `path`, then rename: a crash or a full disk leaves the old file whole.
 
     Without `durable` it does not wait for the disk, which suits thousands of derived files.
+    `marked` is for a result that can be made again: `prepare_outputs` lets a later run replace it.
     """
     target = Path(path)
     draft = None
     try:
+        if descriptor := descriptor_of(target):
+            # Opening it anew would empty a log that the shell appends to.
+            with open(descriptor, "wb", closefd=False) as file:
+                yield file
+            return
         if exists(target) and not target.is_file():
             # Renaming would replace a pipe or a device such as /dev/null; a folder fails here.
             with target.open("wb") as file:
@@ -122,10 +142,14 @@ def atomic_write(path: StrPath, *, durable: bool = True) -> Iterator[BinaryIO]:
         target = Path(os.path.realpath(target))  # keeps a symbolic link
         draft = target.with_name(f".nd-{secrets.token_hex(6)}.tmp")
         with draft.open("xb") as file:
+            with suppress(OSError):  # a private file stays private
+                shutil.copymode(target, draft)
             yield file
             file.flush()
             if durable:
                 os.fsync(file.fileno())
+        if marked:
+            mark(draft, target)
         draft.replace(target)
     except OSError as error:
         raise Place(Path(path)).error(

@@ -15,7 +15,7 @@ class GrowingFile:
 
     def __init__(self, path: StrPath) -> None:
         self._draft = ExitStack()
-        self.handle = self._draft.enter_context(atomic_write(path))
+        self.handle = self._draft.enter_context(atomic_write(path, marked=True))
 
     @property
     def is_open(self) -> bool:

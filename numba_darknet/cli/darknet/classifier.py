@@ -13,6 +13,7 @@ from numba_darknet.cli.map import mean_average_precision
 from numba_darknet.cli.model_names import ModelCommand
 from numba_darknet.cli.output import printable, show_error
 from numba_darknet.cli.sources import check_sources, exit_if_unreadable
+from numba_darknet.cli.terminal import output_is_lost
 from numba_darknet.cli.train import train
 from numba_darknet.errors import DarknetError
 from numba_darknet.formats.datafile import DataFile, read_data
@@ -61,6 +62,8 @@ def predict(
         lines = [f"{text}: Predicted in {1000 * (time.perf_counter() - start):f} milli-seconds."]
         lines += [_label_line(net, label) for label in labels]
         print(printable("\n".join(lines)), flush=True)
+        if output_is_lost():
+            break
     exit_if_unreadable(unreadable, asked)
 
 

@@ -1,6 +1,7 @@
 """`nd detector`: Darknet's commands for detectors."""
 
-from collections import Counter
+from collections.abc import Sequence
+from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,12 +16,13 @@ from numba_darknet.cli.detect import load_detector
 from numba_darknet.cli.map import mean_average_precision
 from numba_darknet.cli.model_names import ModelCommand
 from numba_darknet.cli.output import prepare_json, stderr
-from numba_darknet.cli.sources import check_sources, exit_if_unreadable
+from numba_darknet.cli.sources import check_sources, exit_if_unreadable, futility
 from numba_darknet.cli.train import train
 from numba_darknet.errors import DarknetError, Place
 from numba_darknet.formats.datafile import read_data
-from numba_darknet.formats.files import exists, make_folder
+from numba_darknet.formats.files import StrPath, exists, make_folder
 from numba_darknet.formats.growing import JsonList
+from numba_darknet.formats.outputs import is_replaceable, refuse_losses
 from numba_darknet.video.sources import Camera, Video, file_of, live_source
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 
 _DRAWING = Path("predictions.jpg")
 _SPARE_LABELS = Path("predictions")
+_ELSEWHERE = "nd detect --out"
 _COCO_DATA = Path("cfg/coco.data")
 
 SaveLabels = Annotated[
@@ -55,13 +58,14 @@ def on_pictures(
     letterbox: options.Letterbox = None,
     save_labels: SaveLabels = False,
     json: options.Json = None,
+    overwrite: options.Overwrite = False,
     *,
     computing: options.DeviceOptions,
 ) -> None:
     """Print a picture's objects, and draw them into predictions.jpg."""
     check_sources([] if picture is None else [Path(picture)])
     data_file = read_data(data)
-    prepare_json(json, data, data_file.names, cfg, weights, picture, flag="-out")
+    _prepare(json, [data, data_file.names, cfg, weights, picture], overwrite)
     net = load_detector(cfg, weights, computing, data=data_file)
     _answer(context, net, picture, thresh, letterbox, save_labels, json)
 
@@ -77,11 +81,12 @@ def detect(
     letterbox: options.Letterbox = None,
     save_labels: SaveLabels = False,
     json: options.Json = None,
+    overwrite: options.Overwrite = False,
     *,
     computing: options.DeviceOptions,
 ) -> None:
     check_sources([] if picture is None else [Path(picture)])
-    prepare_json(json, _COCO_DATA, cfg, weights, picture, flag="-out")
+    _prepare(json, [_COCO_DATA, cfg, weights, picture], overwrite)
     net = load_detector(cfg, weights, computing)
     if exists(_COCO_DATA):
         try:
@@ -89,6 +94,11 @@ def detect(
         except DarknetError as error:  # the user has not named this file
             Place(_COCO_DATA).warn(f"its names are not used: {str(error).splitlines()[0]}")
     _answer(context, net, picture, thresh, letterbox, save_labels, json)
+
+
+def _prepare(json: str | None, inputs: Sequence[StrPath | None], overwrite: bool) -> None:
+    refuse_losses([_DRAWING], inputs, flag=_ELSEWHERE, overwrite=overwrite)
+    prepare_json(json, *inputs, _DRAWING, flag="-out", overwrite=overwrite)
 
 
 def _answer(
@@ -102,33 +112,34 @@ def _answer(
 ) -> None:
     from numba_darknet.cli.darknet.detections import DetectionLines
     from numba_darknet.detection_job import DetectionJob
-    from numba_darknet.predictions import Item, refuse_overwriting_sources
+    from numba_darknet.predictions import Item
 
     lines = DetectionLines("-ext_output" in line_of(context).flags, json)
     asked = 0
-    spare_names: Counter[str] = Counter()
+    saved: set[Path] = set()
     with JsonList(json) as records:
-        job = DetectionJob(net, lines, records, thresh, letterbox=letterbox)
+        job = DetectionJob(net, lines, records, thresh, letterbox=letterbox, overwrite=True)
         for text, path in pictures_asked_for(picture, lines.stream):
             asked += 1
-            refuse_overwriting_sources([Item(path, _DRAWING)], "Give that picture another name.")
-            labels = _free_label_file(path, spare_names) if save_labels and exists(path) else None
+            refuse_losses([_DRAWING], [path], flag=_ELSEWHERE, overwrite=True)
+            labels = _free_label_file(path, saved) if save_labels and exists(path) else None
             job.run([Item(path, _DRAWING, labels, title=text)])
+            if futility(json, save_labels)():
+                break
     exit_if_unreadable(job.unreadable, asked)
 
 
-def _free_label_file(picture: Path, uses: Counter[str]) -> Path:
+def _free_label_file(picture: Path, saved: set[Path]) -> Path:
     """Darknet overwrites the picture's label file, which may be the ground truth."""
     from numba_darknet.formats.labels import label_path
 
-    path = own = label_path(picture)
-    if exists(own):
-        uses[own.stem] += 1
-        path = _SPARE_LABELS / f"{own.stem}{f'-{uses[own.stem]}' if uses[own.stem] > 1 else ''}.txt"
+    own = label_path(picture)
+    spares = (_SPARE_LABELS / f"{own.stem}{f'-{n}' if n > 1 else ''}.txt" for n in count(1))
+    path = next(one for one in chain([own], spares) if one not in saved and is_replaceable(one))
+    if path != own:
         Place(own).warn(f"it exists and is kept; the new labels are in {_SPARE_LABELS}.")
         make_folder(_SPARE_LABELS)
-        if exists(path) and path.samefile(own):
-            raise Place(own).error("saving here would overwrite it.", "Work in another folder.")
+    saved.add(path)
     return path
 
 
@@ -155,6 +166,7 @@ def demo(
     ] = None,
     boxes: Annotated[bool, typer.Option(help="Draw the boxes into what is saved.")] = True,
     json: options.Json = None,
+    overwrite: options.Overwrite = False,
     time_limit: options.TimeLimit = None,
     *,
     computing: options.DeviceOptions,
@@ -162,18 +174,19 @@ def demo(
     """Print the objects in each frame of a video or a camera."""
     from numba_darknet.cli.darknet.detections import DetectionLines
     from numba_darknet.detection_job import DetectionJob
-    from numba_darknet.predictions import Item, refuse_overwriting_sources
+    from numba_darknet.predictions import Item, check_saved_files
 
     source = Camera(camera) if video is None else live_source(video) or Video(Path(video))
     check_sources([source])
     data_file, item = read_data(data), Item(source, out_video, stills=stills)
     inputs = data, data_file.names, cfg, weights, file_of(source)
-    prepare_json(json, *inputs, flag="-json_file_output")
+    flag = "-out_filename" if out_video else "-prefix"
+    check_saved_files([item], inputs, flag=flag, overwrite=overwrite)
+    prepare_json(json, *inputs, out_video, flag="-json_file_output", overwrite=overwrite)
     if out_video:
         from numba_darknet.video.writing import check_video_name
 
         check_video_name(out_video)
-        refuse_overwriting_sources([item], "Give -out_filename another name.")
         make_folder(out_video.parent, "-out_filename")
     if stills:
         make_folder(Path(f"{stills}_").parent, "-prefix")
@@ -190,6 +203,8 @@ def demo(
             letterbox=letterbox,
             time_limit=time_limit,
             boxes_drawn=boxes,
+            overwrite=overwrite,
+            is_futile=futility(json, bool(out_video or stills), is_live=file_of(source) is None),
         )
         job.run([item])
     if job.unreadable:

@@ -19,8 +19,8 @@ from numba_darknet.cli.darknet.flags import (
 from numba_darknet.errors import DarknetError, Place, collecting, raise_all
 
 GROUPS = ("detector", "classifier")
-_SWITCHES = ("--cpu", "--gpu")
-_DEVICE_FLAGS = (*_SWITCHES, "--device", "--threads", "--precision", "--workspace-mb")
+_SWITCHES = ("--cpu", "--gpu", "--overwrite")
+_NEUTRAL_FLAGS = (*_SWITCHES, "--device", "--threads", "--precision", "--workspace-mb")
 _DARKNETS_CLUSTERS = 5
 
 
@@ -124,7 +124,7 @@ def _is_darknets_detect(rest: Sequence[str], flags: dict[str, str]) -> bool:
     for word in words:
         if not word.startswith("-"):
             given.append(word)
-        elif word.partition("=")[0] not in _DEVICE_FLAGS:
+        elif word.partition("=")[0] not in _NEUTRAL_FLAGS:
             return False
         elif word not in _SWITCHES and "=" not in word:
             next(words, None)
