@@ -23,8 +23,7 @@ class ModelCommand(TyperCommand):
         if "cfg" in self._slots() and ctx.params["cfg"] and self.name != "train":
             cfg, weights, _ = self._files(ctx.params)
             ctx.params["cfg"] = cfg
-            # Where classes are shown, the weights stay a name: loading it brings the class names.
-            if weights and "names" not in ctx.params:
+            if weights:
                 ctx.params["weights"] = weights
         return super().invoke(ctx)
 
@@ -34,8 +33,8 @@ class ModelCommand(TyperCommand):
             from numba_darknet.training.settings import parse_assignments
 
             return zoo.resolve_start(cfg, weights, parse_assignments(given["assignments"]))
-        resolve = zoo.resolve if weights and "names" in given else zoo.resolve_paths
-        return resolve(cfg, weights)
+        # Where classes are shown, the weights stay a name: loading it brings the class names.
+        return zoo.resolve_paths(cfg, None if "names" in given else weights)
 
     def _slots(self) -> dict[str | None, TyperArgument]:
         return {param.name: param for param in self.params if isinstance(param, TyperArgument)}

@@ -1,27 +1,17 @@
-"""The official models, by name. Callers who give files import no more than this module."""
+"""The official models, by name. The catalogue is not imported for callers who give files."""
 
-import os
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from numba_darknet.formats.files import StrPath
-
-
-class Files(NamedTuple):
-    cfg: StrPath
-    weights: StrPath | None
-    names: list[str] | None = None  # the classes, which come with official weights
-
-
-def is_file(word: StrPath) -> bool:
-    """A file wins over a model of the same name. A folder does not."""
-    return os.path.exists(word) and not os.path.isdir(word)  # noqa: PTH110, PTH112 (never raise)
+from numba_darknet.zoo.given import Files as Files
+from numba_darknet.zoo.given import is_file as is_file
 
 
 def resolve(cfg: StrPath, weights: StrPath | None = None) -> Files:
     """What a trained network is loaded from. A name as `cfg` brings the weights, if none are given.
 
-    Whatever is no model's name comes back as it is. What the cache lacks is fetched.
+    Whatever is no model's name comes back as it is. What the cache lacks is fetched, and what it
+    has is checked.
     """
     if _are_files(cfg, weights):
         return Files(cfg, weights)

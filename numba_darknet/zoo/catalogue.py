@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 _CFG = "https://raw.githubusercontent.com/AlexeyAB/darknet/master/cfg/"
+_PJREDDIE_CFG = "https://raw.githubusercontent.com/pjreddie/darknet/master/cfg/"
 _RELEASES = "https://github.com/AlexeyAB/darknet/releases/download/"
 _V4_PRE, _V3_OPTIMAL = f"{_RELEASES}darknet_yolo_v4_pre/", f"{_RELEASES}darknet_yolo_v3_optimal/"
-_PJREDDIE = "https://pjreddie.com/media/files/"
+_PJREDDIE = "https://data.pjreddie.com/files/"
 _HANK = "https://github.com/hank-ai/darknet/releases/download/v2.0/"
+_PACKAGED = {"yolov4-tiny", "yolov3-tiny", "yolov2-tiny", "darknet19", "darknet"}
 
 
 @dataclass(frozen=True)
@@ -16,8 +18,9 @@ class Published:
 
     name: str
     sites: tuple[str, ...]
-    size: int = 0  # often calculated from the cfg, so never a test of a download; 0 if unknown
+    size: int = 0  # of weights, counting a header of 20 bytes
     checksum: str = ""  # "algorithm:digits"
+    packaged: bool = False  # cfg/ has the same network, which is used in its place
 
     @property
     def addresses(self) -> list[str]:
@@ -36,13 +39,17 @@ class Entry:
         return self.cfg.name.removesuffix(".cfg")
 
     @property
+    def files(self) -> list[Published]:
+        return [self.cfg, self.weights, *([IMAGENET_NAMES] if self.kind == "classifier" else [])]
+
+    @property
     def layers(self) -> int | None:
         """How many layers a backbone covers."""
         return int(self.name.rpartition(".")[2]) if self.kind == "backbone" else None
 
 
-def _cfg(stem: str) -> Published:
-    return Published(f"{stem}.cfg", (_CFG,))
+def _cfg(stem: str, site: str = _CFG) -> Published:
+    return Published(f"{stem}.cfg", (site,), packaged=stem in _PACKAGED)
 
 
 def _detector(name: str, sites: tuple[str, ...], size: int, checksum: str = "") -> Entry:
@@ -53,8 +60,9 @@ def _backbone(name: str, of: str, site: str, size: int) -> Entry:
     return Entry(name, "backbone", _cfg(of), Published(name, (site,), size))
 
 
-def _classifier(name: str, stem: str, size: int) -> Entry:
-    return Entry(name, "classifier", _cfg(stem), Published(f"{stem}.weights", (_PJREDDIE,), size))
+def _classifier(name: str, stem: str, cfg_site: str, size: int) -> Entry:
+    weights = Published(f"{stem}.weights", (_PJREDDIE,), size)
+    return Entry(name, "classifier", _cfg(stem, cfg_site), weights)
 
 
 # The checksums are those that the OpenVINO model zoo, OpenCV's samples and hank-ai publish.
@@ -93,9 +101,10 @@ _ENTRIES = [
     _backbone("yolov4-tiny.conv.29", "yolov4-tiny", _V4_PRE, 19_789_716),
     _backbone("yolov4.conv.137", "yolov4", _V3_OPTIMAL, 170_038_676),
     _backbone("darknet53.conv.74", "yolov3", _PJREDDIE, 162_482_580),
-    _classifier("darknet19", "darknet19", 83_427_124),
-    _classifier("darknet-reference", "darknet", 29_293_940),
-    _classifier("tiny-darknet", "tiny", 4_185_972),
+    # AlexeyAB's cfgs of these two names take weights of the same size, but compute something else.
+    _classifier("darknet19", "darknet19", _PJREDDIE_CFG, 83_427_124),
+    _classifier("darknet-reference", "darknet", _PJREDDIE_CFG, 29_293_940),
+    _classifier("tiny-darknet", "tiny", _CFG, 4_185_972),
 ]
 MODELS = {entry.name: entry for entry in _ENTRIES}
 IMAGENET_NAMES = Published("imagenet.shortnames.list", (_CFG,))

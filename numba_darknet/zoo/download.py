@@ -1,13 +1,16 @@
 """Copying one address into an open file."""
 
+from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from http.client import HTTPException, IncompleteRead
+from http.client import HTTPException, IncompleteRead, InvalidURL
 from typing import Any, BinaryIO
 from urllib.error import HTTPError, URLError
+from urllib.parse import unquote_to_bytes
 from urllib.request import Request, urlopen
 
 from numba_darknet.zoo.catalogue import Published
+from numba_darknet.zoo.mirrors import Origin
 
 PATIENCE = 20.0  # seconds of silence, after which an address is given up
 _BLOCK = 2**18
@@ -19,10 +22,13 @@ class Refused(Exception):
     """This address did not give the file. The text says why."""
 
 
-def download(address: str, file: Published, target: BinaryIO) -> None:
+def download(origin: Origin, file: Published, target: BinaryIO) -> None:
     with _network_faults():
         # urllib's own name is turned away by some sites.
-        request = Request(address, headers={"User-Agent": "numba-darknet"})
+        request = Request(origin.address, headers={"User-Agent": "numba-darknet"})
+        if origin.login:  # a redirection may lead to another host, which must not get it
+            login = b64encode(unquote_to_bytes(origin.login)).decode()
+            request.add_unredirected_header("Authorization", f"Basic {login}")
         response = urlopen(request, timeout=PATIENCE)
     with response:
         length = response.headers.get("Content-Length", "")
@@ -57,11 +63,14 @@ def _network_faults() -> Iterator[None]:
         raise Refused(f"HTTP {error.code}") from None
     except IncompleteRead:
         raise Refused(_CUT_SHORT) from None
-    except (OSError, HTTPException, ValueError) as error:
+    # The text of these errors may repeat the address, with a mirror's password in it.
+    except (InvalidURL, ValueError):
+        raise Refused("the address is not valid; write a space in it as %20") from None
+    except (OSError, HTTPException) as error:
         reason = error.reason if isinstance(error, URLError) else error
         if isinstance(reason, TimeoutError):
             raise Refused(f"no answer for {PATIENCE:g} seconds") from None
-        raise Refused(getattr(reason, "strerror", None) or str(reason)) from None
+        raise Refused(getattr(reason, "strerror", None) or "no HTTP answer came") from None
 
 
 @contextmanager

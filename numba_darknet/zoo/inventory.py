@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from numba_darknet.errors import DarknetError, Place
-from numba_darknet.zoo import is_file
-from numba_darknet.zoo.catalogue import IMAGENET_NAMES, MODELS, Entry, Published
-from numba_darknet.zoo.checking import check
-from numba_darknet.zoo.fetching import fetch
-from numba_darknet.zoo.folder import cache_path, cut_path, path_of
+from numba_darknet.errors import Place
+from numba_darknet.zoo.catalogue import MODELS, Entry, Published
+from numba_darknet.zoo.checking import digest
+from numba_darknet.zoo.first_hashes import first_hash, forget
+from numba_darknet.zoo.folder import cache_path, cut_path, path_of, turn_to_write
+from numba_darknet.zoo.given import is_file
 
 
 @dataclass(frozen=True)
@@ -38,33 +38,31 @@ def listing(entry: Entry) -> Listing:
     )
 
 
-def fetch_and_check(entry: Entry) -> None:
-    """Files that are there already, perhaps put there by hand, are checked as downloads are."""
-    files = _files(entry)
-    present = [file for file in files if is_file(cache_path(file))]
-    fetch(entry, files)
-    for file in present:
-        try:
-            check(entry, file, path_of(file))
-        except DarknetError as error:
-            fix = f"Run nd models remove {entry.name}, and fetch it again."
-            raise DarknetError(f"{str(error).splitlines()[0]}\n{fix}") from None
-
-
-def remove(entry: Entry) -> int:
+def remove(entry: Entry, forget_hashes: bool) -> int:
     """Deletes the files that no other cached model has. Returns the bytes that this frees."""
     others = [m for m in MODELS.values() if m != entry and is_file(cache_path(m.weights))]
-    shared = {file for other in others for file in _files(other)}
-    own = [cache_path(file) for file in _files(entry) if file not in shared]
-    return sum(_delete(path) for path in [*own, cut_path(entry)] if is_file(path))
+    shared = {file for other in others for file in other.files}
+    own = [file for file in entry.files if file not in shared and not file.packaged]
+    for file in own:
+        if file != entry.weights and _is_edited(file):
+            raise Place(cache_path(file)).error(
+                "it has been changed since it was fetched, so nothing is removed.",
+                "Move it elsewhere or delete it first.",
+            )
+    freed = sum(_delete(path) for path in [*map(cache_path, own), cut_path(entry)] if is_file(path))
+    if forget_hashes:
+        with turn_to_write():
+            forget(file for file in entry.files if not is_file(cache_path(file)))
+    return freed
 
 
-def _files(entry: Entry) -> list[Published]:
-    return [entry.cfg, entry.weights, *([IMAGENET_NAMES] if entry.kind == "classifier" else [])]
+def _is_edited(text: Published) -> bool:
+    path = cache_path(text)
+    return is_file(path) and first_hash(text) not in (None, digest(path, "sha256"))
 
 
 def _needed(entry: Entry) -> list[Published]:
-    return [entry.weights] if entry.kind == "backbone" else _files(entry)
+    return [entry.weights] if entry.kind == "backbone" else entry.files
 
 
 def _delete(path: Path) -> int:

@@ -5,10 +5,11 @@ import re
 from pathlib import Path
 
 from numba_darknet.errors import DarknetError, Place
+from numba_darknet.formats.addresses import without_secrets
 from numba_darknet.formats.files import StrPath, exists, missing_file
 from numba_darknet.formats.text import nearest
-from numba_darknet.zoo import is_file
 from numba_darknet.zoo.catalogue import MODELS, Entry
+from numba_darknet.zoo.given import is_file
 
 _LIST = "nd models lists the names."
 _FILE_ENDINGS = ".cfg", ".weights"
@@ -40,7 +41,7 @@ def find(word: StrPath | None) -> Entry | None:
 def named(name: str) -> Entry:
     """Where only a name makes sense."""
     if name not in MODELS:
-        raise Place(name).error("no model has this name.", suggestion(name))
+        raise Place(without_secrets(name)).error("no model has this name.", suggestion(name))
     return MODELS[name]
 
 

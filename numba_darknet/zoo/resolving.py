@@ -5,14 +5,16 @@ from pathlib import Path
 
 from numba_darknet.errors import DarknetError, Place
 from numba_darknet.formats.backbone import write_backbone
-from numba_darknet.formats.files import StrPath, exists, missing_file
+from numba_darknet.formats.files import StrPath, exists, missing_file, open_input
+from numba_darknet.formats.sniff import HEAD_BYTES
+from numba_darknet.formats.weights import HEADER_BYTES, header_sizes
 from numba_darknet.model import stored_layers
-from numba_darknet.zoo import Files, is_file
 from numba_darknet.zoo.catalogue import IMAGENET_NAMES, Entry, Published
-from numba_darknet.zoo.checking import quiet_graph
+from numba_darknet.zoo.checking import quiet_graph, weight_bytes
 from numba_darknet.zoo.classes import coco_names, imagenet_names
-from numba_darknet.zoo.fetching import fetch
+from numba_darknet.zoo.fetching import provide
 from numba_darknet.zoo.folder import cut_path, path_of, turn_to_write
+from numba_darknet.zoo.given import Files, is_file
 from numba_darknet.zoo.lookup import find
 
 
@@ -35,14 +37,12 @@ def paths(cfg: StrPath, weights: StrPath | None, *beside_weights: Published) -> 
     of_cfg, of_weights = find(cfg), find(weights)
     if of_weights and not of_cfg and not exists(Path(cfg)):
         raise missing_file(Path(cfg), "a .cfg file")  # before a download that could not help
-    if of_weights:
-        # In one go, so that an error can name all that is missing.
-        own_cfg = [of_weights.cfg] if of_cfg == of_weights else []
-        fetch(of_weights, [*own_cfg, of_weights.weights, *beside_weights])
-        weights = path_of(of_weights.weights)
     if of_cfg:
-        fetch(of_cfg, [of_cfg.cfg])
+        provide(of_cfg, [of_cfg.cfg])
         cfg = path_of(of_cfg.cfg)
+    if of_weights:
+        provide(of_weights, [of_weights.weights, *beside_weights])
+        weights = path_of(of_weights.weights)
     return Files(cfg, weights)
 
 
@@ -64,11 +64,24 @@ def _weights_meant(cfg: StrPath, weights: StrPath | None) -> StrPath | None:
 
 def _backbone_of(entry: Entry) -> Path:
     """The layers before the first that the classes shape."""
-    path = cut_path(entry)
+    provide(entry, [entry.cfg])
+    graph, whole, path = quiet_graph(path_of(entry.cfg)), path_of(entry.weights), cut_path(entry)
+    count = graph.heads[0].index - 1
     if not is_file(path):
-        fetch(entry, [entry.cfg])
-        graph = quiet_graph(path_of(entry.cfg))
-        count = graph.heads[0].index - 1
         with turn_to_write():
-            write_backbone(path_of(entry.weights), path, stored_layers(graph), count)
+            write_backbone(whole, path, stored_layers(graph), count)
+    elif not _is_cut_from(path, whole, weight_bytes(graph, count)):
+        raise Place(path).error(
+            f"this is not the backbone of {whole.name}.", "Delete it, and it is cut again."
+        )
     return path
+
+
+def _is_cut_from(backbone: Path, whole: Path, size: int) -> bool:
+    what = "a Darknet .weights file"
+    with open_input(backbone, what) as (cut, found), open_input(whole, what) as (source, _):
+        headers, _ = header_sizes(source.read(HEAD_BYTES), Place(whole))
+        source.seek(headers[0])
+        cut.seek(HEADER_BYTES)
+        blocks = iter(lambda: cut.read(2**20), b"")
+        return found == size and all(block == source.read(len(block)) for block in blocks)

@@ -3,12 +3,14 @@
 import struct
 import threading
 from contextlib import contextmanager
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 from support import dots
 
 from numba_darknet.targets.cache import cache_folder
+from numba_darknet.zoo.catalogue import MODELS
 
 # The detector of `dots`, with 80 classes behind a layer that changes nothing. Red is class 0.
 CFG = dots.CFG.replace("filters=7", "filters=85").replace("classes=2", "classes=80")
@@ -58,8 +60,17 @@ def model_site(folder, monkeypatch):
     (folder / "cache/kernels").symlink_to(kernels)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as site:
         site.address, site.models = f"http://127.0.0.1:{site.server_port}", folder / "cache/models"
-        site.files = {"yolov7-tiny.cfg": CFG.encode(), "yolov7-tiny.weights": WEIGHTS}
-        site.asked = []
+        site.files, site.asked = {}, []
+
+        def publish(name, cfg, weights):
+            """Serves stand-ins for a model's files, and makes their size the official one."""
+            entry = MODELS[name]
+            site.files |= {entry.cfg.name: cfg.encode(), entry.weights.name: weights}
+            stand_in = replace(entry.weights, size=len(weights), checksum="")
+            monkeypatch.setitem(MODELS, name, replace(entry, weights=stand_in))
+
+        site.publish = publish
+        publish("yolov7-tiny", CFG, WEIGHTS)
         monkeypatch.setenv("ND_CACHE_DIR", str(folder / "cache"))
         monkeypatch.setenv("ND_MODEL_MIRROR", site.address)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -72,4 +83,6 @@ def model_site(folder, monkeypatch):
 
 
 def kept(site):
-    return sorted(path.name for path in site.models.glob("*"))
+    """The models' own files, and any draft."""
+    names = {path.name for path in site.models.glob("*")}
+    return sorted(names - {".lock", "first-hashes.json"})

@@ -1,6 +1,8 @@
+import base64
 import errno
 import hashlib
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -71,7 +73,8 @@ def test_a_terminal_gets_a_bar(site, capsys, monkeypatch):
         (FILE, BACKBONE, "too short"),
         (FILE, WEIGHTS + bytes(4), "too long"),
         (FILE, lambda site: site.wfile.write(b"no HTTP\r\n"), "no HTTP"),
-        (FILE, lambda site: None, "closed connection"),
+        (FILE, lambda site: None, "no HTTP"),
+        (CFG_FILE, CFG.replace("filters=3", "filters=4").encode(), "another network"),
         (CFG_FILE, PAGE, "a web page"),
         (CFG_FILE, b"404: Not Found", "could not be fetched"),
         (CFG_FILE, cut(CFG.encode()), "cut short"),
@@ -118,12 +121,13 @@ def test_a_checksum_tells_weights_of_the_same_size_apart(site, monkeypatch, algo
 
 def test_a_backbone_must_hold_all_its_layers(site):
     layers = "[convolutional]\nsize=1\nfilters=1\n" * 140
-    site.files["yolov4.cfg"] = f"[net]\nwidth=1\nheight=1\nchannels=1\n{layers}".encode()
+    cfg = f"[net]\nwidth=1\nheight=1\nchannels=1\n{layers}"
+    site.publish("yolov4.conv.137", cfg, WEIGHTS[:20] + bytes(8 * 137))
     site.files["yolov4.conv.137"] = WEIGHTS[:20] + bytes(8 * 136)
     with pytest.raises(nd.DarknetError, match="too short"):
         zoo.resolve_paths("yolov4.conv.137", "yolov4.conv.137")
     site.files["yolov4.conv.137"] += bytes(8)
-    assert zoo.resolve_paths("yolov4", "yolov4.conv.137").weights.stat().st_size == 20 + 8 * 137
+    assert zoo.resolve_paths(NAME, "yolov4.conv.137").weights.stat().st_size == 20 + 8 * 137
 
 
 def test_mirrors_are_tried_in_turn(site, monkeypatch, tmp_path):
@@ -141,6 +145,37 @@ def test_mirrors_are_tried_in_turn(site, monkeypatch, tmp_path):
         over.set()
     (tmp_path / "my files" / FILE).write_bytes(WEIGHTS)
     assert zoo.resolve(NAME).weights.read_bytes() == WEIGHTS
+
+
+@pytest.mark.parametrize("password", ["sesame", "ses@me", "se/sa#m?e", "se,sa me", "1/se@sa,me"])
+def test_a_mirrors_password_reaches_it_and_no_message(site, monkeypatch, capsys, password):
+    logins = []
+
+    def guarded(handler):
+        logins.append(base64.b64decode(handler.headers["Authorization"].split()[1]).decode())
+        handler.send(b"", {"Location": "/elsewhere"}, status=302)
+
+    def elsewhere(handler):
+        logins.append(handler.headers["Authorization"])
+        handler.send(CFG.encode(), {"Content-Length": len(CFG)})
+
+    site.files |= {f"k3y/{CFG_FILE}?token=t0ken": guarded, "elsewhere": elsewhere}
+    mirror = site.address.replace("//", f"//me:{password}@") + "/k3y/?token=t0ken,tail"
+    monkeypatch.setenv("ND_MODEL_MIRROR", mirror)
+    with pytest.raises(nd.DarknetError, match="HTTP 404") as caught:
+        zoo.resolve(NAME)
+    assert logins == [f"me:{password}", None]
+    said = str(caught.value).replace(str(site.models), "") + capsys.readouterr().err
+    assert f"{site.address}/.../{FILE}" in said
+    assert not re.search("me:|[/@]se|sa[ ,#]?m|k3y|t0ken|tail", said)
+
+
+def test_a_mirror_that_is_no_valid_address_is_not_repeated(site, monkeypatch):
+    for mirror in "http://me:sesame", f"{site.address}/a?key=open sesame":
+        monkeypatch.setenv("ND_MODEL_MIRROR", mirror)
+        with pytest.raises(nd.DarknetError, match="valid") as caught:
+            zoo.resolve(NAME)
+        assert "sesame" not in str(caught.value)
 
 
 def test_offline_the_error_says_what_to_put_where(site):
@@ -183,7 +218,6 @@ def test_ctrl_c_leaves_nothing(site, monkeypatch):
     assert kept(site) == []
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="has no locks on folders")
 def test_a_second_process_waits_and_takes_over_if_the_first_is_killed(site):
     begun, over = threading.Event(), threading.Event()
 
@@ -196,7 +230,8 @@ def test_a_second_process_waits_and_takes_over_if_the_first_is_killed(site):
     def start():
         # On a busy machine, the first must not give up before the others have started.
         program = "from numba_darknet.zoo import download, resolve; download.PATIENCE = 600"
-        program += f"; resolve({NAME!r})"
+        program += "; from numba_darknet.zoo.catalogue import MODELS"
+        program += f"; vars(MODELS[{NAME!r}].weights)['size'] = {len(WEIGHTS)}; resolve({NAME!r})"
         folder = Path(nd.__file__).parents[1]
         command = sys.executable, "-c", program
         return subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True)

@@ -47,7 +47,7 @@ def detected(capsys, *arguments):
         (f"{NAME} red.png .", ["person"], [CFG_FILE, FILE]),
         (f"--thresh 0.5 --cpu {NAME} --nms=0.3 --out yolov4 -- red.png", ["person"], None),
         (f"{NAME} {NAME} red.png", ["person"], [CFG_FILE, FILE]),
-        (f"own.cfg {NAME} red.png", ["person"], [CFG_FILE, FILE]),
+        (f"own.cfg {NAME} red.png", ["person"], [FILE]),
         (f"{NAME} own.weights red.png", ["0"], [CFG_FILE]),
         (f"{NAME} red.png --names own.names", ["c0"], [CFG_FILE, FILE]),
     ],
@@ -148,8 +148,8 @@ def test_export_takes_a_name_and_its_classes(capsys):
 def test_a_classifier_takes_the_first_thousand_names(site, capsys):
     layers = "[convolutional]\nsize=1\nfilters=1000\nactivation=linear\n[avgpool]\n[softmax]\n"
     biases = struct.pack("<1000f", *range(1000))
-    site.files["tiny.cfg"] = f"[net]\nwidth=4\nheight=4\nchannels=3\n{layers}".encode()
-    site.files["tiny.weights"] = WEIGHTS[:20] + biases + bytes(12_000)
+    cfg = f"[net]\nwidth=4\nheight=4\nchannels=3\n{layers}"
+    site.publish("tiny-darknet", cfg, WEIGHTS[:20] + biases + bytes(12_000))
     site.files["imagenet.shortnames.list"] = "".join(f"n{i // 2}\n" for i in range(1200)).encode()
     status, out, err = run_nd(capsys, "classify", "tiny-darknet", "red.png", "--json", "-")
     assert status == 0
@@ -184,8 +184,7 @@ def test_new_takes_a_model_and_its_weights_by_name(site, capsys):
     Path("official.cfg").write_text(labelled.CFG.replace("counters_per_class=1,2,3", ""))
     official = Model(read_graph("official.cfg"), None, training=False, seed=7)
     official.save("official.weights")
-    site.files[CFG_FILE] = Path("official.cfg").read_bytes()
-    site.files[FILE] = Path("official.weights").read_bytes()
+    site.publish(NAME, Path("official.cfg").read_text(), Path("official.weights").read_bytes())
     labelled.write_set("pets", "darknet")
     status, _, err = run_nd(capsys, "new", "pets", "--model", NAME, "--weights", NAME, "--out", "p")
     assert status == 0, err
@@ -231,4 +230,6 @@ def test_files_are_used_without_importing_what_names_need():
         "print(status, [name for name in sys.modules if '.zoo.' in name])"
     )
     command = sys.executable, "-c", program, Path(nd.__file__).parents[1]
-    assert subprocess.run(command, capture_output=True, text=True).stdout.endswith("\n0 []\n")
+    assert subprocess.run(command, capture_output=True, text=True).stdout.endswith(
+        "\n0 ['numba_darknet.zoo.given']\n"
+    )
