@@ -4,8 +4,8 @@ import colorsys
 import math
 import unicodedata
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
-from typing import NamedTuple, overload
+from functools import cache, lru_cache, partial
+from typing import overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,41 +79,37 @@ def _drawn(
         for detection in best_first
         if not is_hidden(detection.name) and (box := _visible_part(detection, (width, height)))
     ]
-    labels: list[_Label] = []
-    taken: list[Rectangle] = []
+    # Many boxes have the same label, which is then made and kept only once.
+    label_of = cache(partial(_label, size=text_size, room=width))
+    labels, taken = [], list[Rectangle]()
     for detection, box in shown:
-        ink = _label_ink(detection, confidences, text_size, width)
+        share = f": {detection.confidence:.0%}" if confidences else ""
+        labels.append(label := label_of(detection.class_id, detection.name, share))
         avoided = taken if len(taken) < _MOST_ARRANGED else []
-        taken.append(_place_label(box, (ink.shape[1], len(ink)), (width, height), avoided))
-        labels.append(_Label(taken[-1], ink, detection.class_id))
+        taken.append(_place_label(box, (label.shape[1], len(label)), (width, height), avoided))
     # Labels go over boxes, and the more confident over the less.
     for detection, (left, top, right, bottom) in reversed(shown):
         area, colour = pixels[top:bottom, left:right], _shades(detection.class_id)[0]
         area[:line] = area[-line:] = area[:, :line] = area[:, -line:] = colour
-    for (left, top, right, bottom), ink, class_id in reversed(labels):
+    for (left, top, right, bottom), label in zip(taken[::-1], labels[::-1], strict=True):
         area = pixels[top:bottom, left:right]
-        area[...] = _shades(class_id).take(ink[: len(area), : area.shape[1]], axis=0)
+        area[...] = label[: len(area), : area.shape[1]]
     return pixels
 
 
-class _Label(NamedTuple):
-    place: Rectangle
-    ink: NDArray[np.uint8]
-    class_id: int
-
-
-def _label_ink(detection: Detection, confidences: bool, size: int, room: int) -> NDArray[np.uint8]:
-    """How much ink each pixel of the label has. A name too long for the `room` is shortened."""
-    name, font = legible_name(detection.name, size)
-    text = name = name or str(detection.class_id)
+def _label(class_id: int, name: str, share: str, size: int, room: int) -> NDArray[np.uint8]:
+    """The label's pixels. A name too long for the `room` is shortened."""
+    name, font = legible_name(name, size)
+    text = name = name or str(class_id)
     pad = max(2, size // 5)
     margin = np.zeros((size + pad, pad), np.uint8)
-    confidence = _ink(f": {detection.confidence:.0%}" if confidences else "", font, len(margin))
+    confidence = _ink(share, font, len(margin))
     room -= 2 * pad + confidence.shape[1]
     while len(name) > 3 and _length(text, font) > room:
         name = name[: len(name) * 9 // 10]
         text = f"{name}..."
-    return np.hstack([margin, _ink(text, font, len(margin)), confidence, margin])
+    ink = np.hstack([margin, _ink(text, font, len(margin)), confidence, margin])
+    return _shades(class_id).take(ink, axis=0)
 
 
 @lru_cache(maxsize=512)

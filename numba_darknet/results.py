@@ -1,19 +1,21 @@
 """What a network finds in a picture."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Detection:
-    """One object. As in Darknet, its box is not clipped to the picture."""
+    """One object."""
 
     class_id: int
     name: str
     confidence: float
     box: tuple[float, float, float, float]
-    """Centre x, centre y, width and height, as fractions of the picture."""
+    """Centre x, centre y, width and height, as fractions of the picture. As in Darknet, it may
+    reach over the edges."""
     xyxy: tuple[float, float, float, float]
-    """Left, top, right and bottom, in pixels."""
+    """Left, top, right and bottom, in pixels, clipped to the picture."""
 
     def __repr__(self) -> str:
         box = ", ".join(f"{value:z.3f}" for value in self.box)
@@ -31,6 +33,12 @@ class Label:
 
     def __repr__(self) -> str:
         return f"Label({_named(self)})"
+
+
+def corners(box: Sequence[float], size: tuple[int, int]) -> tuple[float, float, float, float]:
+    """A `box` as `xyxy`, but not clipped to the picture of that width and height."""
+    (x, y, w, h), (width, height) = box, size
+    return (x - w / 2) * width, (y - h / 2) * height, (x + w / 2) * width, (y + h / 2) * height
 
 
 def _named(result: Detection | Label) -> str:

@@ -21,6 +21,7 @@ from numba_darknet.predictions import Item
 from numba_darknet.results import Detection
 
 _MOST_TABLES = 10  # more pictures than this get a line each
+_MOST_ROWS = 1000  # and so does a picture with more objects than this
 _TIMED_FRAMES = 30
 _SECONDS_PER_LINE = 10  # of progress, where there is no terminal for a bar
 
@@ -104,7 +105,7 @@ class DetectionDisplay(Watcher):
 
     def _show_picture(self, finding: Finding) -> None:
         source, found = finding.item.source, finding.detections
-        if self._pictures > _MOST_TABLES or not found:
+        if self._pictures > _MOST_TABLES or not 0 < len(found) <= _MOST_ROWS:
             self._print(f"{source}: {_by_name(Counter(one.name for one in found))}")
         else:
             _show_table(above_bar(self._console), str(source), found)

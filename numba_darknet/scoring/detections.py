@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from numba_darknet.data.resize import Size, undo_letterbox
 from numba_darknet.errors import Place
 from numba_darknet.graph.graph import Graph
-from numba_darknet.results import Detection
+from numba_darknet.results import Detection, corners
 from numba_darknet.scoring.nms import suppress
 
 
@@ -45,11 +45,15 @@ class Reading(NamedTuple):
         kept = suppress(boxes, scores, class_ids, self.nms, heads[-1].distance_power())
         columns = (part[kept].tolist() for part in (class_ids, scores, boxes))
         return [
-            Detection(class_id, self.names[class_id], score, tuple(box), _corners(box, size))
+            Detection(class_id, self.names[class_id], score, tuple(box), _clipped(box, size))
             for class_id, score, box in zip(*columns, strict=True)
         ]
 
 
-def _corners(box: Sequence[float], size: Size) -> tuple[float, float, float, float]:
-    (x, y, w, h), (width, height) = box, size
-    return (x - w / 2) * width, (y - h / 2) * height, (x + w / 2) * width, (y + h / 2) * height
+def _clipped(box: Sequence[float], size: Size) -> tuple[float, float, float, float]:
+    left, top, right, bottom = edges = corners(box, size)
+    width, height = map(float, size)
+    if 0 <= left <= right <= width and 0 <= top <= bottom <= height:
+        return edges
+    left, top = min(max(0.0, left), width), min(max(0.0, top), height)
+    return left, top, min(max(left, right), width), min(max(top, bottom), height)

@@ -66,7 +66,10 @@ def test_a_darknet_script_prints_and_draws(run, tmp_path, rng):
         name, percent, _, left, _, top, *_ = line.split()
         assert name == f"{detection.name}:"
         assert float(percent[:-1]) == pytest.approx(100 * detection.confidence, abs=0.01)
-        assert (int(left), int(top)) == pytest.approx(detection.xyxy[:2], abs=0.51)
+        x, y, w, h = detection.box
+        assert (int(left), int(top)) == pytest.approx(
+            ((x - w / 2) * 32, (y - h / 2) * 24), abs=0.51
+        )
     assert (cv2.imread("drawn.png") != cv2.imread("in.png")).any()
 
 

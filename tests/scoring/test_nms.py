@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import numba_darknet as nd
 from numba_darknet.scoring.nms import suppress
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -51,3 +52,54 @@ def test_boxes_with_one_centre_have_no_distance(power, kept):
 def test_no_overlap_exceeds_one(rng):
     boxes = np.repeat(rng.random((50, 4)), 2, axis=0)
     assert len(suppress(boxes, rng.random(100), np.zeros(100, int), 1.0, None)) == 100
+
+
+def scattered(rng, count):
+    """Sizes over many magnitudes, and some boxes that are doubled, empty or not finite."""
+    boxes = np.c_[rng.normal(0.5, 0.4, (count, 2)), np.exp(rng.normal(-3, 1.5, (count, 2)))]
+    boxes[::7] = boxes[rng.integers(0, count, len(boxes[::7]))]
+    boxes[rng.integers(0, count, 5), rng.integers(2, 4, 5)] = [0, -0.1, np.inf, np.nan, 1e-9]
+    return boxes.astype(np.float32)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_tree_gives_exactly_what_trying_every_pair_gives(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    count = int(rng.choice([5, 32, 33, 700, 3000]))
+    boxes, scores = scattered(rng, count), rng.random(count).round(2)
+    class_ids = rng.integers(0, rng.choice([1, 3]), count) * 1000 - 7
+    nms, power = rng.choice([1e-30, 0.1, 0.45, 0.9]), rng.choice([None, 0.6])
+    settings = {"eta": rng.choice([1, 0.99]), "by_cover": seed % 4 == 0}
+    results = []
+    for crowd in count, 1:
+        monkeypatch.setattr("numba_darknet.scoring.nms._CROWD", crowd)
+        results.append(suppress(boxes, scores, class_ids, nms, power, **settings).tolist())
+    assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("kind", ["default", "diounms"])
+def test_a_crowd_of_detections_is_what_the_plain_greedy_loop_leaves(tmp_path, rng, kind):
+    (cfg := tmp_path / "net.cfg").write_text(
+        "[net]\nwidth=40\nheight=32\nchannels=3\n[conv]\nfilters=14\nactivation=linear\n"
+        f"[yolo]\nclasses=2\nnum=2\nanchors=3,4,9,7\nnms_kind={kind}\nbeta_nms=0.6\n"
+    )
+    net, picture = nd.load(cfg, device="cpu"), rng.integers(0, 256, (32, 40, 3), np.uint8)
+    candidates, kept = net.detect(picture, thresh=0, nms=0), []
+    assert len(candidates) == 5120
+    for one in candidates:
+        rivals = (other.box for other in reversed(kept) if other.class_id == one.class_id)
+        near = (box for box in rivals if 2 * abs(box[0] - one.box[0]) < box[2] + one.box[2])
+        if all(overlap(box, one.box, None if kind == "default" else 0.6) <= 0.2 for box in near):
+            kept.append(one)
+    assert net.detect(picture, thresh=0, nms=0.2) == kept
+
+    edges = np.array([one.box for one in candidates]) @ [
+        [1, 0, 1, 0],
+        [0, 1, 0, 1],
+        [-0.5, 0, 0.5, 0],
+        [0, -0.5, 0, 0.5],
+    ]
+    assert edges.min() < 0 < 1 < edges.max()
+    np.testing.assert_allclose(
+        [one.xyxy for one in candidates], edges.clip(0, 1) * [40, 32, 40, 32], atol=1e-9
+    )

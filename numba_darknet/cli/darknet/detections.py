@@ -10,7 +10,7 @@ from numba_darknet.cli.output import printable, show_error
 from numba_darknet.detection_job import Finding, Watcher
 from numba_darknet.errors import DarknetError
 from numba_darknet.predictions import Item
-from numba_darknet.results import Detection
+from numba_darknet.results import Detection, corners
 
 
 class DetectionLines(Watcher):
@@ -36,7 +36,7 @@ class DetectionLines(Watcher):
     def _picture_lines(self, finding: Finding) -> list[str]:
         lines = [f"{finding.item.name}: Predicted in {1000 * finding.seconds:f} milli-seconds."]
         for classes in _boxes_from_the_left(finding.detections):
-            left, top, right, bottom = classes[0].xyxy
+            left, top, right, bottom = corners(classes[0].box, finding.size)
             box = self._box(left, top, right - left, bottom - top)
             lines += [f"{_share(one)}{box}" for one in classes]
         return lines
@@ -45,7 +45,7 @@ class DetectionLines(Watcher):
         self._pace.tick(finding.seconds)
         lines, (width, height) = ["Objects:", ""], finding.size
         for classes in _boxes_from_the_left(finding.detections):
-            left, top, right, bottom = classes[0].xyxy
+            left, top, right, bottom = corners(classes[0].box, finding.size)
             size = min(right - left, width), min(bottom - top, height)
             box = self._box(int(max(left, 0)), int(max(top, 0)), *size)
             lines.append(", ".join(f"{_share(one)} " for one in classes) + box)
@@ -69,7 +69,9 @@ def _boxes_from_the_left(best_first: Sequence[Detection]) -> list[list[Detection
         boxes.setdefault(one.box, []).append(one)
     return [
         [best, *sorted(others, key=lambda one: one.class_id)]
-        for best, *others in sorted(boxes.values(), key=lambda classes: classes[0].xyxy[0])
+        for best, *others in sorted(
+            boxes.values(), key=lambda classes: corners(classes[0].box, (1, 1))[0]
+        )
     ]
 
 

@@ -6,13 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from numba_darknet.errors import Place
-from numba_darknet.scoring.nms import suppress
-from numba_darknet.scoring.overlap import edges, iou
+from numba_darknet.scoring.nms import ANY_OVERLAP, suppress
 
 # OpenCV's bindings turn an empty vector into an empty tuple.
 Vector = NDArray[Any] | tuple[()]
-
-_ANY_OVERLAP = 1e-30  # to `suppress`, 0 would mean no suppression
 
 
 def NMSBoxes(
@@ -55,29 +52,13 @@ def NMSBoxesBatched(
     chosen = chosen[np.argsort(-confidences[chosen], kind="stable")][: top_k if top_k > 0 else None]
     boxes, classes = boxes[chosen], classes[chosen]
     boxes[:, :2] += boxes[:, 2:] / 2
-    empty = boxes[:, 2] * boxes[:, 3] == 0  # to OpenCV, any two of these are the same box
-    if eta < 1:
-        kept = _with_falling_threshold(boxes, classes, empty, nms_threshold, eta)
-    else:
-        kept = suppress(boxes, confidences[chosen], classes, nms_threshold or _ANY_OVERLAP, None)
-        if nms_threshold < 1 and empty.any():
-            kept = np.delete(kept, np.flatnonzero(empty[kept])[1:])
-    return chosen[kept].astype(np.int32)
-
-
-def _with_falling_threshold(
-    boxes: NDArray[np.float64],
-    classes: NDArray[np.intp],
-    empty: NDArray[np.bool_],
-    threshold: float,
-    eta: float,
-) -> NDArray[np.intp]:
-    """Each box that is kept multiplies the threshold by `eta`, as long as that is above 0.5."""
-    sides, worst, kept = edges(boxes), np.zeros(len(boxes)), []
-    for index in range(len(boxes)):
-        if worst[index] <= threshold:
-            kept.append(index)
-            overlaps = iou(sides[:, [index]], sides) * (classes == classes[index])
-            worst = np.maximum(worst, np.where(empty & empty[index], 1, overlaps))
-            threshold *= eta if threshold > 0.5 else 1
-    return np.array(kept, np.intp)
+    # To OpenCV any two empty boxes are the same box, so only a threshold of 1 lets a second pass.
+    eta, empty = min(eta, 1.0), boxes[:, 2] * boxes[:, 3] == 0
+    is_repeat = empty & (empty.cumsum() > 1)
+    if is_repeat.any():
+        stay = ~is_repeat | (nms_threshold * eta ** np.arange(len(boxes)) >= 1)
+        boxes, classes, chosen = boxes[stay], classes[stay], chosen[stay]
+    nms = nms_threshold or ANY_OVERLAP
+    return chosen[suppress(boxes, confidences[chosen], classes, nms, None, eta=eta)].astype(
+        np.int32
+    )
