@@ -1,8 +1,8 @@
 """A kernel's arguments: one record, which travels as a row of 64-bit words.
 
 Integers, reals and pointers are run-time values, so one compiled kernel serves every shape.
-Booleans, widths, `@device` functions and `Fixed` integers are compiled in: each value that a plan
-uses is a variant of the kernel.
+Booleans, widths, names, `@device` functions and `Fixed` integers are compiled in: each value that
+a plan uses is a variant of the kernel.
 """
 
 from __future__ import annotations

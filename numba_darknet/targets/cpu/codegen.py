@@ -92,7 +92,7 @@ jit = njit(
 specialiser = Specialiser(jit)
 
 
-def optimised_module(variant: Variant, symbol: str, target_machine: Any) -> Any:
+def optimised_module(variant: Variant, symbol: str, machine: Machine, target_machine: Any) -> Any:
     """A module whose one function is `void symbol(int64 *words, int64 item, float *scratch)`."""
     dispatcher = specialiser.function(variant.entry)
     kinds = specialiser.record(variant.layout), types.int64, PointerType(Floats)
@@ -103,7 +103,7 @@ def optimised_module(variant: Variant, symbol: str, target_machine: Any) -> Any:
     for library in compiled.library.with_callees({}):
         for part in library.modules:
             module.link_in(part, preserve=True)
-    module.link_in(llvm.parse_assembly(instructions_for(target_machine.triple)))
+    module.link_in(llvm.parse_assembly(instructions_for(machine)))
     module.triple, module.data_layout = target_machine.triple, str(target_machine.target_data)
     for value in *module.functions, *module.global_variables:
         if not value.is_declaration and value.name != symbol:
@@ -133,12 +133,14 @@ def target_machine_for(machine: Machine) -> Any:
 
 def compile_object(variant: Variant, symbol: str, machine: Machine) -> bytes:
     target_machine = target_machine_for(machine)
-    return bytes(target_machine.emit_object(optimised_module(variant, symbol, target_machine)))
+    return bytes(
+        target_machine.emit_object(optimised_module(variant, symbol, machine, target_machine))
+    )
 
 
 def assembly(variant: Variant, machine: Machine) -> str:
     target_machine = target_machine_for(machine)
-    module = optimised_module(variant, variant.entry.__name__, target_machine)
+    module = optimised_module(variant, variant.entry.__name__, machine, target_machine)
     return str(target_machine.emit_assembly(module))
 
 

@@ -1,5 +1,7 @@
 """The few instructions that differ between processors, as LLVM functions that kernels link to."""
 
+from numba_darknet.targets.cpu.machine import Machine
+
 _X86 = """
 define void @nd_pause() alwaysinline {
   call void @llvm.x86.sse2.pause()
@@ -60,7 +62,32 @@ define i64 @nd_ticks() alwaysinline {
 """
 
 
-def instructions_for(triple: str) -> str:
-    if triple.startswith("x86"):
-        return _X86
-    return _ARM if triple.startswith(("aarch64", "arm64")) else _OTHER
+# To the nearest, and at a tie to the even one. A NaN that float32 arithmetic made stays a NaN.
+_ROUND_TO_BF16 = """
+define <N x i16> @nd_round_to_bf16_N(<N x float> %x) alwaysinline {
+  %bits = bitcast <N x float> %x to <N x i32>
+  %high = lshr <N x i32> %bits, splat (i32 16)
+  %odd = and <N x i32> %high, splat (i32 1)
+  %half = add <N x i32> %odd, splat (i32 32767)
+  %sum = add <N x i32> %bits, %half
+  %rounded = lshr <N x i32> %sum, splat (i32 16)
+  %narrow = trunc <N x i32> %rounded to <N x i16>
+  ret <N x i16> %narrow
+}
+"""
+_CONVERT_TO_BF16 = """
+define <N x i16> @nd_round_to_bf16_N(<N x float> %x) alwaysinline {
+  %narrow = fptrunc <N x float> %x to <N x bfloat>
+  %bits = bitcast <N x bfloat> %narrow to <N x i16>
+  ret <N x i16> %bits
+}
+"""
+
+
+def instructions_for(machine: Machine) -> str:
+    converts = {"+avx512bf16", "+bf16"} & set(machine.features.split(","))
+    rounding = _CONVERT_TO_BF16 if converts else _ROUND_TO_BF16
+    text = "".join(rounding.replace("N", str(lanes)) for lanes in (4, 8, 16))
+    if machine.triple.startswith("x86"):
+        return text + _X86
+    return text + (_ARM if machine.triple.startswith(("aarch64", "arm64")) else _OTHER)

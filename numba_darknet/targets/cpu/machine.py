@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from numba_darknet.kernels.language import Width
+from numba_darknet.targets.cpu.dots import Offer, offered_dots
 
 USUAL_LEVEL_2_BYTES = 1 << 20
 
@@ -18,6 +19,7 @@ class Machine:
     features: str
     width: Width
     vector_registers: int
+    dots: tuple[Offer, ...] = ()
 
     def width_for(self, channels: int) -> Width:
         """Half of a masked vector would straddle cache lines at every other pixel."""
@@ -36,10 +38,12 @@ class Machine:
 def describe(triple: str, name: str, features: str) -> Machine:
     enabled = {feature[1:] for feature in features.split(",") if feature.startswith("+")}
     if "avx512f" in enabled:
-        return Machine(triple, name, features, Width(16, masked=True), 32)
-    if "avx2" in enabled:
-        return Machine(triple, name, features, Width(8), 16)
-    return Machine(triple, name, features, Width(4), 16 if triple.startswith("x86") else 32)
+        width, registers = Width(16, masked=True), 32
+    else:
+        width = Width(8 if "avx2" in enabled else 4)
+        registers = 16 if triple.startswith("x86") else 32
+    dots = offered_dots(enabled, width.lanes, by_amd="sse4a" in enabled)
+    return Machine(triple, name, features, width, registers, dots)
 
 
 @cache

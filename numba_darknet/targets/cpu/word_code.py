@@ -6,9 +6,21 @@ from llvmlite import ir
 from numba import types
 
 from numba_darknet.kernels.language import Floats, Words
-from numba_darknet.targets.cpu import words
+from numba_darknet.targets.cpu import dot_code, words
 from numba_darknet.targets.lowering.arithmetic import Found
-from numba_darknet.targets.lowering.types import F32, I8, I32, I64, Call, Emit, PointerType, defines
+from numba_darknet.targets.lowering.types import (
+    F32,
+    I8,
+    I32,
+    I64,
+    Call,
+    Emit,
+    PointerType,
+    VecType,
+    defines,
+)
+
+__all__ = ["KERNEL", "dot_code"]
 
 VOID = ir.VoidType()
 KERNEL = ir.FunctionType(VOID, [I64.as_pointer(), I64, F32.as_pointer()])
@@ -67,6 +79,20 @@ def _prefetch(address: Any) -> Found:
         call.intrinsic("llvm.prefetch.p0", VOID, line, I32(0), I32(3), I32(1))
 
     return types.none, emit
+
+
+@defines(words.sum_of_lanes)
+def _sum_of_lanes(x: VecType) -> Found:
+    def emit(call: Call) -> Any:
+        value = call.values[0]
+        while (half := value.type.count // 2) > 0:
+            halves = (ir.VectorType(I32, half)([*range(i, i + half)]) for i in (0, half))
+            value = call.builder.fadd(
+                *(call.builder.shuffle_vector(value, value, h) for h in halves)
+            )
+        return call.builder.extract_element(value, I32(0))
+
+    return VecType(1), emit
 
 
 @defines(words.pause)

@@ -1,6 +1,6 @@
 """Words of the kernel language that only the CPU has. `word_code.py` holds their code."""
 
-from numba_darknet.kernels.language import Floats, Words, compiled_only
+from numba_darknet.kernels.language import Floats, Lanes, Registers, Vec, Words, compiled_only
 
 
 def fetch_add(counter: Words, amount: int) -> int:
@@ -45,6 +45,10 @@ def prefetch(address: Floats) -> None:
     compiled_only()
 
 
+def sum_of_lanes(x: Vec) -> Vec:
+    compiled_only()
+
+
 def flush_denormals() -> int:
     """Treats denormals, which are very slow, as zero in this thread. Returns the mode before."""
     compiled_only()
@@ -56,4 +60,27 @@ def restore_float_mode(mode: int) -> None:
 
 def ticks() -> int:
     """A steady clock of unknown rate."""
+    compiled_only()
+
+
+# A dot instruction works on narrow numbers, two or four of which fill a lane. Kernels carry such
+# lanes, and the int32 sums of the integer instructions, as the bits of a `Vec`.
+
+
+def dot(instruction: str, totals: Vec, source: Vec, weights: Vec) -> Vec:
+    """Adds to each lane of `totals` the products of the numbers in that lane of the other two."""
+    compiled_only()
+
+
+def from_int32(totals: Vec) -> Vec:
+    compiled_only()
+
+
+def store_narrow(number: str, target: Floats, indices: Lanes, value: Vec) -> None:
+    """Rounds to that kind of number, and stores side by side. Integers must fit."""
+    compiled_only()
+
+
+def interleave(number: str, values: Registers) -> Vec:
+    """Rounds the first two or four registers likewise, and puts their lanes i into lane i."""
     compiled_only()

@@ -1,6 +1,7 @@
 """Code for the words that address: pointers, lanes and registers."""
 
 import operator
+from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -22,8 +23,8 @@ from numba_darknet.targets.lowering.types import (
     LanesType,
     PointerType,
     RegistersType,
+    SettingType,
     VecType,
-    WidthType,
     defines,
     vector_of,
     widest,
@@ -43,7 +44,7 @@ class Access:
         self.type = vector_of(self.element, self.width)
         start = builder.gep(base, [call.integer(index) if first is None else first])
         self.address = builder.bitcast(start, self.type.as_pointer())
-        size = {F32: 4, I8: 1, I64: 8}[self.element]
+        size = 4 if self.element == F32 else self.element.width // 8
         # A GPU moves a vector in one instruction only if it is aligned, which plans see to.
         self.alignment = size * self.width if call.on_cuda else size
         self._bytes = size * self.width
@@ -53,7 +54,7 @@ class Access:
             self.mask = builder.icmp_signed("<", numbers, count)
 
     def _masked(self, verb: str, result: Any, *operands: Any) -> Any:
-        name = f"llvm.masked.{verb}.v{self.width}{'f32' if self.element == F32 else 'i8'}.p0"
+        name = f"llvm.masked.{verb}.v{self.width}{self.element.intrinsic_name}.p0"
         return self.call.intrinsic(name, result, *operands)
 
     def guarded(self, writing: bool) -> Any:
@@ -76,8 +77,11 @@ class Access:
         if self.element == I8:
             whole = call.builder.fptosi(value, vector_of(I32, self.width))
             value = call.builder.trunc(whole, self.type)
+        self.write(value)
+
+    def write(self, value: Any) -> None:
         if self.mask is None:
-            call.builder.store(value, self.guarded(writing=True), align=self.alignment)
+            self.call.builder.store(value, self.guarded(writing=True), align=self.alignment)
         else:
             operands = value, self.address, I32(self.alignment), self.mask
             self._masked("store", ir.VoidType(), *operands)
@@ -109,9 +113,9 @@ def _advance(pointer: PointerType, elements: Any) -> Found:
 
 @defines(language.lanes)
 def _lanes(width: Any, first: Any, limit: Any = None) -> Found | None:
-    if not isinstance(width, WidthType | types.IntegerLiteral):
+    if not isinstance(width, SettingType | types.IntegerLiteral):
         return None
-    chosen = width.value if isinstance(width, WidthType) else Width(width.literal_value)
+    chosen = width.value if isinstance(width, SettingType) else Width(width.literal_value)
     result = LanesType(chosen.lanes, chosen.masked and limit is not None)
 
     def emit(call: Call) -> Any:
@@ -179,6 +183,41 @@ def _write_register(registers: RegistersType, index: Any, value: Any) -> Found:
         call.builder.store(call.vector(2, registers.width), _register(call))
 
     return types.none, emit
+
+
+@defines(language.transpose)
+def _transpose(registers: RegistersType) -> Found:
+    width = registers.width
+
+    def emit(call: Call) -> None:
+        builder = call.builder
+        places = [builder.gep(call.values[0], [I64(row)], inbounds=True) for row in range(width)]
+        rows = [builder.load(place) for place in places]
+        for gap, patterns in _transposing_shuffles(width):
+            for row in (row for row in range(width) if not row & gap):
+                pair = rows[row], rows[row + gap]
+                rows[row], rows[row + gap] = (
+                    builder.shuffle_vector(*pair, ir.VectorType(I32, width)(pattern))
+                    for pattern in patterns
+                )
+        for row, place in zip(rows, places, strict=True):
+            builder.store(row, place)
+
+    return types.none, emit
+
+
+def _transposing_shuffles(width: int) -> Iterator[tuple[int, list[list[int]]]]:
+    """For each round, how far apart the two rows of a pair are, and the lanes that each takes.
+
+    Processors shuffle quickest within four lanes, so blocks of 4 x 4 are transposed first.
+    """
+    block, lanes = min(width, 4), range(width)
+    for gap in (gap for gap in (2, 1) if gap < block):
+        first = [i // block * block + i % block // 2 + i % 2 * width for i in lanes]
+        yield gap, [first, [lane + block // 2 for lane in first]]
+    for gap in (gap for gap in (4, 8, 16) if gap < width):
+        first = [i - gap + width if i & gap else i for i in lanes]
+        yield gap, [first, [lane + gap for lane in first]]
 
 
 def _strided(call: Call, width: int) -> list[Any]:

@@ -23,8 +23,8 @@ from numba_darknet.targets.lowering.types import (
     Call,
     KernelType,
     PointerType,
+    SettingType,
     VecType,
-    WidthType,
     defines,
     give_model,
     widest,
@@ -86,8 +86,8 @@ class Specialiser:
             return types.boolean
         if isinstance(kind.value, int):
             return types.int64
-        if isinstance(kind.value, Width):
-            return WidthType(kind.value)
+        if isinstance(kind.value, Width | str):
+            return SettingType(kind.value)
         return self.function(kind.value)._numba_type_
 
 
@@ -105,7 +105,7 @@ def _member(context: Any, builder: Any, record: RecordType, words: Any, name: st
     if isinstance(constant, int):
         return context.get_constant(kind, constant)
     if constant is not None:
-        return I8(0) if isinstance(kind, WidthType) else context.get_dummy_value()
+        return I8(0) if isinstance(kind, SettingType) else context.get_dummy_value()
     address = builder.gep(words, [I32(offset)], inbounds=True)
     if isinstance(kind, RecordType):
         return address

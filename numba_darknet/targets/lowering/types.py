@@ -8,7 +8,7 @@ from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer, infer_global
 from numba.extending import lower_builtin, lower_cast, models, register_model
 
-from numba_darknet.kernels.language import Bytes, Floats, Width, Words
+from numba_darknet.kernels.language import Bytes, Floats, Words
 
 F32 = ir.FloatType()
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
@@ -51,10 +51,12 @@ class LanesType(KernelType):
         super().__init__(f"Lanes{width}{'Masked' * masked}", LANES_STRUCT)
 
 
-class WidthType(KernelType):
-    def __init__(self, width: Width) -> None:
-        self.value = width
-        super().__init__(f"Width{width.lanes}{'Masked' * width.masked}", I8)
+class SettingType(KernelType):
+    """A width or a name, which is known when compiling and which only words can read."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        super().__init__(f"Setting({value!r})", I8)
 
 
 class PointerType(KernelType):
@@ -73,7 +75,7 @@ def give_model(numba_type: type) -> None:
     register_model(numba_type)(lambda manager, t: models.PrimitiveModel(manager, t, t.llvm_type))
 
 
-for _numba_type in VecType, MaskType, LanesType, WidthType, PointerType, RegistersType:
+for _numba_type in VecType, MaskType, LanesType, SettingType, PointerType, RegistersType:
     give_model(_numba_type)
 
 
