@@ -3,7 +3,7 @@
 from numba_darknet.errors import Place
 from numba_darknet.formats.tree import Tree
 from numba_darknet.graph.graph import Graph
-from numba_darknet.layers.softmax import Softmax
+from numba_darknet.layers.heads.softmax import Softmax
 
 
 def label_count(graph: Graph) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from numba_darknet.export.builder import Builder
 from numba_darknet.export.registry import FIX
 from numba_darknet.kernels.activations import GELU_CUBIC, GELU_LINEAR, SELU_ALPHA, SELU_SCALE
-from numba_darknet.layers.parts.activated import Activated
+from numba_darknet.layers.common.activated import Activated
 
 
 def _bent(op: Builder, x: str, low: float, high: float, inside: float, outside: float) -> str:

@@ -10,12 +10,12 @@ from numba_darknet.export.builder import BATCH, Builder
 from numba_darknet.formats.tree import Tree
 from numba_darknet.graph.graph import Graph
 from numba_darknet.graph.layer import Shape
-from numba_darknet.layers.detection import Detection
-from numba_darknet.layers.gaussian_yolo import GaussianYolo
-from numba_darknet.layers.parts.anchored import CLASSES, OBJECTNESS, Anchored, W
-from numba_darknet.layers.parts.masked import Masked
-from numba_darknet.layers.region import Region
-from numba_darknet.layers.yolo import Yolo
+from numba_darknet.layers.heads.anchored import CLASSES, OBJECTNESS, Anchored, W
+from numba_darknet.layers.heads.detection import Detection
+from numba_darknet.layers.heads.gaussian_yolo import GaussianYolo
+from numba_darknet.layers.heads.masked import Masked
+from numba_darknet.layers.heads.region import Region
+from numba_darknet.layers.heads.yolo import Yolo
 
 _BOX = 4
 

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from numba_darknet.layers.convolutional import Convolutional
-from numba_darknet.layers.deconvolutional import Deconvolutional
-from numba_darknet.layers.parts import shortcut_weights
-from numba_darknet.layers.parts.batch_norm import EPSILON
-from numba_darknet.layers.parts.weighted import Weighted
-from numba_darknet.layers.shortcut import Shortcut
+from numba_darknet.layers.common.batch_norm import EPSILON
+from numba_darknet.layers.conv.convolutional import Convolutional
+from numba_darknet.layers.conv.deconvolutional import Deconvolutional
+from numba_darknet.layers.conv.weighted import Weighted
+from numba_darknet.layers.shortcut import shortcut_weights
+from numba_darknet.layers.shortcut.shortcut import Shortcut
 from numba_darknet.model import Model
 
 Array = NDArray[np.float32]

@@ -1,4 +1,4 @@
-"""One file for each kind of section, with its keys, its shape rule and its passes."""
+"""A file for each kind of section. A family of layers shares a folder with its kernels."""
 
 from collections.abc import Iterator, Mapping
 from importlib import import_module
@@ -8,36 +8,36 @@ from numba_darknet.graph.layer import Layer
 # For each kind of section, its module and its class.
 _HOMES = {
     "activation": "activation.ActivationLayer",
-    "avgpool": "avgpool.Avgpool",
+    "avgpool": "pooling.avgpool.Avgpool",
     "batchnorm": "batchnorm.Batchnorm",
-    "connected": "connected.Connected",
-    "contrastive": "contrastive.Contrastive",
-    "convolutional": "convolutional.Convolutional",
-    "cost": "cost.CostLayer",
-    "crnn": "rnn.Crnn",
+    "connected": "conv.connected.Connected",
+    "contrastive": "heads.contrastive.Contrastive",
+    "convolutional": "conv.convolutional.Convolutional",
+    "cost": "heads.cost.CostLayer",
+    "crnn": "recurrent.rnn.Crnn",
     "crop": "crop.Crop",
-    "deconvolutional": "deconvolutional.Deconvolutional",
-    "detection": "detection.Detection",
-    "dropout": "dropout.Dropout",
+    "deconvolutional": "conv.deconvolutional.Deconvolutional",
+    "detection": "heads.detection.Detection",
+    "dropout": "dropout.dropout.Dropout",
     "empty": "empty.Empty",
-    "Gaussian_yolo": "gaussian_yolo.GaussianYolo",
-    "gru": "gru.Gru",
-    "local": "local.Local",
-    "local_avgpool": "local_avgpool.LocalAvgpool",
-    "lstm": "lstm.Lstm",
-    "maxpool": "maxpool.Maxpool",
+    "Gaussian_yolo": "heads.gaussian_yolo.GaussianYolo",
+    "gru": "recurrent.gru.Gru",
+    "local": "conv.local.Local",
+    "local_avgpool": "pooling.local_avgpool.LocalAvgpool",
+    "lstm": "recurrent.lstm.Lstm",
+    "maxpool": "pooling.maxpool.Maxpool",
     "normalization": "normalization.Normalization",
-    "region": "region.Region",
+    "region": "heads.region.Region",
     "reorg": "reorg.Reorg",
     "reorg3d": "reorg.Reorg3d",
-    "rnn": "rnn.Rnn",
+    "rnn": "recurrent.rnn.Rnn",
     "route": "route.Route",
     "sam": "sam.Sam",
     "scale_channels": "scale_channels.ScaleChannels",
-    "shortcut": "shortcut.Shortcut",
-    "softmax": "softmax.Softmax",
+    "shortcut": "shortcut.shortcut.Shortcut",
+    "softmax": "heads.softmax.Softmax",
     "upsample": "upsample.Upsample",
-    "yolo": "yolo.Yolo",
+    "yolo": "heads.yolo.Yolo",
 }
 
 
@@ -45,7 +45,7 @@ class _Registry(Mapping[str, type[Layer]]):
     """Imports a layer when a cfg first names it. All of them take longer than loading a network."""
 
     def __getitem__(self, kind: str) -> type[Layer]:
-        module, name = _HOMES[kind].split(".")
+        module, name = _HOMES[kind].rsplit(".", 1)
         layer: type[Layer] = getattr(import_module(f"{__name__}.{module}"), name)
         return layer
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.kernels.copies import copy
-from numba_darknet.layers.parts.activated import Activated, activating
+from numba_darknet.layers.common.activated import Activated, activating
 
 
 @dataclass(frozen=True, kw_only=True)

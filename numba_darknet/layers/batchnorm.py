@@ -6,8 +6,8 @@ from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Layer, Param, Shape
 from numba_darknet.kernels.activations import LINEAR
 from numba_darknet.kernels.copies import copy
-from numba_darknet.layers.parts import batch_norm
-from numba_darknet.layers.parts.scaling import scale_and_shift
+from numba_darknet.layers.common import batch_norm
+from numba_darknet.layers.common.scaling import scale_and_shift
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,7 +25,7 @@ from numba_darknet.kernels.maths import floor
 from numba_darknet.kernels.passes import Elementwise, kernel
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Pixel, Tensor, pixel_at
-from numba_darknet.layers.parts.chance import salt
+from numba_darknet.layers.common.random_numbers import salt
 
 # Kernels have no sine, so the angle is one of this many.
 ANGLES = 1024

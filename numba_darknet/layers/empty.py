@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from numba_darknet.layers.parts.joining import Joining
+from numba_darknet.layers.common.joining import Joining
 
 
 @dataclass(frozen=True, kw_only=True)

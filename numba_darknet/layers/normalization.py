@@ -11,7 +11,7 @@ from numba_darknet.kernels.maths import exp, log
 from numba_darknet.kernels.passes import Elementwise, kernel
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Pixel, Tensor
-from numba_darknet.layers.parts.scaling import multiply
+from numba_darknet.layers.common.scaling import multiply
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from numba_darknet.graph.layer import Layer, Shape
 from numba_darknet.graph.options import Count, Positive
 from numba_darknet.kernels.copies import as_deposit
 from numba_darknet.kernels.tensor import Extent
-from numba_darknet.layers.parts.rearranging import (
+from numba_darknet.layers.common.rearranging import (
     NOTHING,
     Origins,
     in_order,

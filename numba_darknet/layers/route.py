@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from numba_darknet.graph.layer import Piece, Shape
 from numba_darknet.graph.options import Count, Positive
-from numba_darknet.layers.parts.joining import Joining
+from numba_darknet.layers.common.joining import Joining
 
 
 @dataclass(frozen=True, kw_only=True)

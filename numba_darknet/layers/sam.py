@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Shape
 from numba_darknet.kernels.copies import as_deposit
-from numba_darknet.layers.parts.activated import Activated
-from numba_darknet.layers.parts.scaling import multiply
+from numba_darknet.layers.common.activated import Activated
+from numba_darknet.layers.common.scaling import multiply
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from numba_darknet.kernels.language import Lanes, splat
 from numba_darknet.kernels.passes import Elementwise, kernel
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Deposit, Pixel, Tensor, deposit
-from numba_darknet.layers.parts.activated import Activated
+from numba_darknet.layers.common.activated import Activated
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Layer, Shape
 from numba_darknet.kernels.copies import as_deposit
-from numba_darknet.layers.parts import blocks
+from numba_darknet.layers.common import blocks
 
 
 @dataclass(frozen=True, kw_only=True)

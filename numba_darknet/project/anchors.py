@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from numba_darknet.formats.dataset import Sample
 from numba_darknet.graph.graph import Graph
-from numba_darknet.layers.parts.anchored import Anchored
+from numba_darknet.layers.heads.anchored import Anchored
 
 _MOST_ROUNDS = 1000
 _STARTS = 10

@@ -3,7 +3,7 @@
 import math
 
 from numba_darknet.graph.graph import Graph
-from numba_darknet.layers.parts.anchored import Anchored
+from numba_darknet.layers.heads.anchored import Anchored
 from numba_darknet.model import Model
 
 _OBJECT_ODDS = 0.02

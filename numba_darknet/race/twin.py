@@ -10,16 +10,16 @@ from torch.nn import functional
 
 from numba_darknet.graph.graph import Node
 from numba_darknet.graph.layer import INPUT, Piece
-from numba_darknet.layers.avgpool import Avgpool
-from numba_darknet.layers.convolutional import Convolutional
-from numba_darknet.layers.dropout import Dropout
-from numba_darknet.layers.maxpool import Maxpool
-from numba_darknet.layers.parts.activated import Activated
-from numba_darknet.layers.parts.batch_norm import EPSILON, ROLLING_RATE
+from numba_darknet.layers.common.activated import Activated
+from numba_darknet.layers.common.batch_norm import EPSILON, ROLLING_RATE
+from numba_darknet.layers.conv.convolutional import Convolutional
+from numba_darknet.layers.dropout.dropout import Dropout
+from numba_darknet.layers.heads.softmax import Softmax
+from numba_darknet.layers.pooling.avgpool import Avgpool
+from numba_darknet.layers.pooling.maxpool import Maxpool
 from numba_darknet.layers.route import Route
 from numba_darknet.layers.scale_channels import ScaleChannels
-from numba_darknet.layers.shortcut import Shortcut
-from numba_darknet.layers.softmax import Softmax
+from numba_darknet.layers.shortcut.shortcut import Shortcut
 from numba_darknet.layers.upsample import Upsample
 from numba_darknet.model import Model
 from numba_darknet.race.checking import finish_line

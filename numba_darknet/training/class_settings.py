@@ -11,7 +11,7 @@ from numba_darknet.data.class_augment import Blend, ClassAugmentation, Truth
 from numba_darknet.errors import DarknetError
 from numba_darknet.graph.graph import Graph
 from numba_darknet.graph.net import NetOptions
-from numba_darknet.layers.parts.comparing import IGNORED
+from numba_darknet.layers.heads.elementwise_losses import IGNORED
 
 # Darknet keeps all three keys in `mixup`, and some cfg files set that number directly.
 _BLENDS: list[tuple[Blend, ...]] = [(), ("mixup",), ("cutmix",), ("mosaic",), ("cutmix", "mosaic")]

@@ -19,7 +19,7 @@ from numba_darknet.kernels.language import Buffer, Floats
 from numba_darknet.kernels.passes import Elementwise, Sums
 from numba_darknet.kernels.tensor import ceil_div
 from numba_darknet.kernels.update import FIRST, ROW
-from numba_darknet.layers.parts.batch_norm import ROLLING_RATE, Statistics
+from numba_darknet.layers.common.batch_norm import ROLLING_RATE, Statistics
 from numba_darknet.plan.training import TrainingPlan
 from numba_darknet.targets.base import Program
 from numba_darknet.targets.cuda.nccl import Nccl, NcclError, load_library

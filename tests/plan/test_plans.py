@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import numba_darknet as nd
 from numba_darknet.kernels.language import Buffer
-from numba_darknet.layers.parts.batch_norm import ROLLING_RATE
+from numba_darknet.layers.common.batch_norm import ROLLING_RATE
 from numba_darknet.plan.cascading import cascaded
 from numba_darknet.plan.memory import pack_by_lifetime
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from numba_darknet.arguments import fraction, whole_number
 from numba_darknet.compat._rows import Array, suppress_in_place
 from numba_darknet.errors import Place
-from numba_darknet.layers.parts.anchored import CLASSES, OBJECTNESS
+from numba_darknet.layers.heads.anchored import CLASSES, OBJECTNESS
 from numba_darknet.scoring.nms import suppress
 
 Box = tuple[float, float, float, float]

@@ -18,8 +18,8 @@ from numba_darknet.formats.datafile import DataFile, read_data
 from numba_darknet.formats.files import StrPath
 from numba_darknet.formats.names import number_names, read_names
 from numba_darknet.graph.graph import Graph
-from numba_darknet.layers.parts.anchored import OBJECTNESS
-from numba_darknet.layers.parts.masked import Masked
+from numba_darknet.layers.heads.anchored import OBJECTNESS
+from numba_darknet.layers.heads.masked import Masked
 from numba_darknet.model import Model, read_graph
 from numba_darknet.network import Network
 from numba_darknet.targets.choice import open_target

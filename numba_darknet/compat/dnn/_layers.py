@@ -7,7 +7,7 @@ from enum import Enum, auto
 from numba_darknet.graph.graph import Graph, Node
 from numba_darknet.graph.head import Head
 from numba_darknet.graph.layer import INPUT
-from numba_darknet.layers.parts.masked import Masked
+from numba_darknet.layers.heads.masked import Masked
 from numba_darknet.layers.route import Route
 
 # The start of a section's name, and its type. Those that OpenCV cannot read keep their own.

@@ -13,8 +13,8 @@ from numba_darknet.compat.dnn._net import Net
 from numba_darknet.compat.dnn._reading import readNet
 from numba_darknet.errors import Place
 from numba_darknet.formats.files import StrPath
-from numba_darknet.layers.parts.anchored import CLASSES, OBJECTNESS
-from numba_darknet.layers.parts.masked import Masked
+from numba_darknet.layers.heads.anchored import CLASSES, OBJECTNESS
+from numba_darknet.layers.heads.masked import Masked
 
 _FAR = 2**30  # pixels; an infinite box must not wrap round
 

@@ -18,7 +18,7 @@ from numba_darknet.errors import Place
 from numba_darknet.graph.graph import Graph
 from numba_darknet.graph.head import Head
 from numba_darknet.graph.layer import Shape
-from numba_darknet.layers.parts.anchored import CLASSES, OBJECTNESS
+from numba_darknet.layers.heads.anchored import CLASSES, OBJECTNESS
 from numba_darknet.model import Model
 from numba_darknet.targets.base import Target
 from numba_darknet.targets.forking import no_fork

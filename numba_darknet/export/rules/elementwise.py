@@ -10,11 +10,11 @@ from numba_darknet.export.folding import shortcut_factors
 from numba_darknet.export.registry import Site, rule
 from numba_darknet.graph.layer import Shape
 from numba_darknet.layers.activation import ActivationLayer
+from numba_darknet.layers.common.activated import Activated
 from numba_darknet.layers.normalization import Normalization
-from numba_darknet.layers.parts.activated import Activated
 from numba_darknet.layers.sam import Sam
 from numba_darknet.layers.scale_channels import ScaleChannels
-from numba_darknet.layers.shortcut import Shortcut
+from numba_darknet.layers.shortcut.shortcut import Shortcut
 
 
 @rule(ActivationLayer, "activation")

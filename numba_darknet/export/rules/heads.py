@@ -3,12 +3,12 @@
 from numba_darknet.export.builder import BATCH, Builder
 from numba_darknet.export.registry import Site, rule
 from numba_darknet.formats.tree import Tree
-from numba_darknet.layers.detection import Detection
-from numba_darknet.layers.gaussian_yolo import GaussianYolo
-from numba_darknet.layers.parts.anchored import CLASSES, OBJECTNESS, Anchored, W
-from numba_darknet.layers.region import Region
-from numba_darknet.layers.softmax import Softmax
-from numba_darknet.layers.yolo import Yolo
+from numba_darknet.layers.heads.anchored import CLASSES, OBJECTNESS, Anchored, W
+from numba_darknet.layers.heads.detection import Detection
+from numba_darknet.layers.heads.gaussian_yolo import GaussianYolo
+from numba_darknet.layers.heads.region import Region
+from numba_darknet.layers.heads.softmax import Softmax
+from numba_darknet.layers.heads.yolo import Yolo
 
 HEAD_KEYS = "classes num anchors max jitter resize random small_object map"
 MASKED_KEYS = """mask scale_x_y nms_kind beta_nms ignore_thresh truth_thresh iou_thresh iou_loss

@@ -6,13 +6,13 @@ from numba_darknet.export.builder import BATCH, Builder
 from numba_darknet.export.registry import Site, rule
 from numba_darknet.graph.layer import Layer
 from numba_darknet.kernels.tensor import Extent
-from numba_darknet.layers.contrastive import Contrastive
-from numba_darknet.layers.cost import CostLayer
+from numba_darknet.layers.common.joining import Joining
+from numba_darknet.layers.common.rearranging import NOTHING
 from numba_darknet.layers.crop import Crop
-from numba_darknet.layers.dropout import Dropout
+from numba_darknet.layers.dropout.dropout import Dropout
 from numba_darknet.layers.empty import Empty
-from numba_darknet.layers.parts.joining import Joining
-from numba_darknet.layers.parts.rearranging import NOTHING
+from numba_darknet.layers.heads.contrastive import Contrastive
+from numba_darknet.layers.heads.cost import CostLayer
 from numba_darknet.layers.reorg import Reorg, Reorg3d
 from numba_darknet.layers.route import Route
 from numba_darknet.layers.upsample import Upsample

@@ -6,10 +6,10 @@ from numba_darknet.export.rules.sliding import blurred
 from numba_darknet.graph.layer import Shape
 from numba_darknet.kernels.maths import LARGEST
 from numba_darknet.kernels.passes import Window
-from numba_darknet.layers.avgpool import Avgpool
-from numba_darknet.layers.local_avgpool import LocalAvgpool
-from numba_darknet.layers.maxpool import Maxpool
-from numba_darknet.layers.parts.pooling import Pooled
+from numba_darknet.layers.pooling.avgpool import Avgpool
+from numba_darknet.layers.pooling.local_avgpool import LocalAvgpool
+from numba_darknet.layers.pooling.maxpool import Maxpool
+from numba_darknet.layers.pooling.pooled import Pooled
 
 WINDOW_KEYS = "size stride stride_x stride_y padding"
 

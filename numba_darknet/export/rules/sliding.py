@@ -5,7 +5,7 @@ import numpy as np
 from numba_darknet.export.builder import Builder
 from numba_darknet.export.folding import Array
 from numba_darknet.kernels.passes import Window
-from numba_darknet.layers.parts.blurring import PROFILES, Blur
+from numba_darknet.layers.conv.antialiasing import PROFILES, Blur
 
 
 def slide(op: Builder, x: str, window: Window, groups: int, *parameters: Array) -> str:

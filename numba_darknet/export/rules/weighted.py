@@ -8,10 +8,10 @@ from numba_darknet.export.folding import folded, folded_norm
 from numba_darknet.export.registry import Site, rule
 from numba_darknet.export.rules.sliding import blurred, slide
 from numba_darknet.layers.batchnorm import Batchnorm
-from numba_darknet.layers.connected import Connected
-from numba_darknet.layers.convolutional import Convolutional
-from numba_darknet.layers.deconvolutional import Deconvolutional
-from numba_darknet.layers.local import Local
+from numba_darknet.layers.conv.connected import Connected
+from numba_darknet.layers.conv.convolutional import Convolutional
+from numba_darknet.layers.conv.deconvolutional import Deconvolutional
+from numba_darknet.layers.conv.local import Local
 
 
 @rule(

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from numba_darknet.formats.weights import write_weights
-from numba_darknet.layers.parts.batch_norm import EPSILON
+from numba_darknet.layers.common.batch_norm import EPSILON
 from numba_darknet.race.contest import Array, CannotRun, Forward
 from numba_darknet.race.peers import Job, require
 

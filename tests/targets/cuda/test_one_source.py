@@ -7,7 +7,7 @@ from support.cuda_plans import SMALL, all_variants, registered_passes, variants_
 from support.cuda_products import GRADIENT_TILES, PRODUCT_TILES, Convolution, tile_name
 
 from numba_darknet.kernels.passes import PASSES
-from numba_darknet.layers.parts import depthwise
+from numba_darknet.layers.conv import depthwise
 from numba_darknet.targets.choice import open_target
 from numba_darknet.targets.cpu import codegen as cpu
 from numba_darknet.targets.cpu.machine import this_machine

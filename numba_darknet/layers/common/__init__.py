@@ -1,0 +1,1 @@
+"""Kernels and rules that several families of layers share."""

@@ -1,0 +1,1 @@
+"""Layers that multiply by weights: convolutions of every kind, and [connected]."""

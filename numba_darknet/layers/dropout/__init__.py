@@ -1,0 +1,1 @@
+"""[dropout], and its DropBlock variant."""

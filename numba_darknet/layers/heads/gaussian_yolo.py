@@ -1,0 +1,42 @@
+"""[Gaussian_yolo]: as [yolo], with an uncertainty after each of a box's four numbers."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numba_darknet.graph.emitter import Emitter
+from numba_darknet.graph.options import Choice
+from numba_darknet.layers.heads import yolo_loss
+from numba_darknet.layers.heads.anchored import H, Survivors, W, X, Y
+from numba_darknet.layers.heads.masked import Masked
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaussianYolo(Masked):
+    uc_normalizer: float = 1.0
+    yolo_point: Annotated[str, Choice(("center",))] = "center"
+
+    UNCERTAINTIES = 4
+
+    def emit_forward(self, e: Emitter) -> None:
+        entry = np.arange(self.entries)
+        scale = np.where(np.isin(entry, (2 * X, 2 * Y)), self.scale_x_y, 1.0)
+        self.emit_squashing(e, ~np.isin(entry, (2 * W, 2 * H)), scale)
+
+    def loss(self, e: Emitter) -> yolo_loss.Loss:
+        return replace(super().loss(e), gaussian=True, uncertainty_weight=self.uc_normalizer)
+
+    def confident(self, output: NDArray[np.float32], thresh: float) -> Survivors:
+        found = super().confident(output, thresh)
+        scores = found.scores * (1 - found.raw_boxes[:, 1::2].mean(axis=1))
+        kept = scores > thresh
+        return Survivors(
+            found.places[kept], found.class_ids[kept], scores[kept], found.raw_boxes[kept]
+        )
+
+    def in_cell(self, raw_boxes: NDArray[np.float32]) -> NDArray[np.float32]:
+        numbers = raw_boxes[:, ::2]
+        numbers[:, W:] = np.exp(numbers[:, W:])
+        return numbers

@@ -1,0 +1,43 @@
+"""[yolo]: the detection head of YOLOv3 and later."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numba_darknet.graph.emitter import Emitter
+from numba_darknet.layers.heads import yolo_loss
+from numba_darknet.layers.heads.anchored import OBJECTNESS, W
+from numba_darknet.layers.heads.masked import Masked
+
+
+@dataclass(frozen=True, kw_only=True)
+class Yolo(Masked):
+    new_coords: bool = False
+    focal_loss: bool = False
+    show_details: bool = True
+
+    # Keys of tracking, which leaves the boxes alone, and two that this head does not read.
+    HARMLESS = frozenset(
+        {"embedding_layer", "track_history_size", "sim_thresh", "dets_for_track", "dets_for_show"}
+        | {"track_ciou_norm", "uc_normalizer", "beta1"}
+    )
+
+    def emit_forward(self, e: Emitter) -> None:
+        entry = np.arange(self.entries)
+        squashed = ((entry < W) | (entry >= OBJECTNESS)) & (not self.new_coords)
+        self.emit_squashing(e, squashed, np.where(entry < W, self.scale_x_y, 1.0))
+
+    def loss(self, e: Emitter) -> yolo_loss.Loss:
+        common = super().loss(e)
+        return replace(
+            common,
+            grid=replace(common.grid, focal=self.focal_loss),
+            new_coords=self.new_coords,
+            reports_overlap=self.show_details and self.iou_loss != "mse",
+        )
+
+    def in_cell(self, raw_boxes: NDArray[np.float32]) -> NDArray[np.float32]:
+        sizes = raw_boxes[:, W:]
+        sizes[...] = 4 * np.square(sizes) if self.new_coords else np.exp(sizes)
+        return raw_boxes

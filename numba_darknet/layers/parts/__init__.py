@@ -1,1 +1,0 @@
-"""Passes and rules that several layers are made of."""

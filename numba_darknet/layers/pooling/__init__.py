@@ -1,0 +1,1 @@
+"""Layers that reduce a window of pixels to one."""

@@ -1,0 +1,1 @@
+"""Layers that keep a state from one time step to the next."""

@@ -1,0 +1,1 @@
+"""[shortcut], with its kernels and its learned weights."""
