@@ -11,6 +11,7 @@ import typer
 from numba_darknet.cli.darknet.flags import help_on
 from numba_darknet.cli.darknet.translation import GROUPS, translate
 from numba_darknet.cli.limit_flag import scaled_limits
+from numba_darknet.cli.misplaced_addresses import DiscreetGroup
 from numba_darknet.cli.model_names import ModelCommand
 from numba_darknet.cli.output import show_error, show_warning
 from numba_darknet.cli.terminal import forgiving_streams
@@ -42,6 +43,7 @@ _COMMANDS = {
 def _app_for(arguments: Sequence[str]) -> typer.Typer:
     """With only the command that is asked for, since importing them all delays every start."""
     app = typer.Typer(
+        cls=DiscreetGroup,
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,

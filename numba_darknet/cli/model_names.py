@@ -5,8 +5,10 @@ from typing import Any
 from typer.core import TyperArgument, TyperCommand, TyperOption
 
 from numba_darknet import zoo
+from numba_darknet.cli.misplaced_addresses import refuse_addresses
 
 _HELP = {"--help", "-h"}
+_FOOTAGE_SLOTS: dict[str | None, str] = {"detect": "sources", "demo": "video"}
 
 
 class ModelCommand(TyperCommand):
@@ -16,6 +18,9 @@ class ModelCommand(TyperCommand):
         slots = self._slots()
         if "weights" in slots and slots["weights"].required and _HELP.isdisjoint(args):
             args = self._with_weights(args, list(slots).index("cfg"))
+        footage = _FOOTAGE_SLOTS.get(self.name)
+        first = list(slots).index(footage) if footage and footage in slots else len(args)
+        refuse_addresses(args, self._positional_places(args)[first:])
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:

@@ -12,9 +12,11 @@ from typing import NamedTuple
 from numba_darknet.errors import DarknetError, Place
 
 _IP = r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}|\[[0-9a-f.]*:[0-9a-f:.]*(?:%\w+)?\]"
-_SERVER = re.compile(rf"(?:(?P<ip>{_IP})|(?P<name>[\w.-]+))(?::[0-9]{{0,5}})?(?=[/?#]|\Z)", re.I)
+_SERVER = re.compile(rf"(?:(?P<ip>{_IP})|[\w.-]+|(?=:[0-9]))(?::[0-9]{{0,5}})?(?=[/?#]|\Z)", re.I)
 # A Path has made one slash of the two, and some people leave out the scheme.
-_MARK = re.compile(rf"\w\w://|\b(?:rt[sm]ps?|https?|tcp|udp):[/\\]|:[^:/]*@(?:{_IP})", re.I)
+_MARK = re.compile(
+    rf"\w\w://|^[a-z]\w+:[/\\]|\b(?:rt[sm]ps?|https?|tcp|udp):[/\\]|:[^:/]*@(?:{_IP})", re.I
+)
 _STOCK_WORD = re.compile(
     r"[0-9]{1,3}|api|av|axis|cam|camera|cgi|ch|channels?|feed|h|index|live|m|main|media|mjpe?g|mp"
     r"|preview|profile|realmonitor|sdp|stream|streaming|sub|u|video|videostream"

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from numba_darknet.errors import DarknetError, Place
+from numba_darknet.formats.addresses import holds_address, not_a_file, without_secrets
 from numba_darknet.formats.marks import mark
 from numba_darknet.formats.spelling import respelled
 
@@ -53,7 +54,7 @@ def locate(text: str, *folders: Path) -> Path | None:
 
 def places_tried(text: str, *folders: Path) -> str:
     """Ends a sentence, and adds one if the file seems to lie elsewhere."""
-    written, roots = plain_path(text), (Path(), *folders)
+    written, roots = plain_path(without_secrets(text)), (Path(), *folders)
     tried = " and ".join(dict.fromkeys(str((folder / written).absolute()) for folder in roots))
     if re.match("[A-Za-z]:", str(written)) and os.name != "nt":
         tried += ". Only Windows has drive letters"
@@ -72,13 +73,15 @@ def find_file(text: str, place: Place, *folders: Path) -> Path:
     path = locate(text, *folders)
     if path is None:
         raise place.error(
-            f"{text} does not exist.",
+            f"{without_secrets(text)} does not exist.",
             f"Correct the path; it was looked for at {places_tried(text, *folders)}",
         )
     return path
 
 
 def missing_file(path: Path, what: str) -> DarknetError:
+    if holds_address(path):
+        return not_a_file(path, what)
     fix = f"Give the path of {what}; it was looked for at {path.absolute()}."
     longer = filter(exists, (Path(f"{path}{suffix}") for suffix in _ADDED_SUFFIXES))
     if guess := respelled(path) or next(longer, None):

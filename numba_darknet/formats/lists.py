@@ -4,6 +4,7 @@ from pathlib import Path
 
 from numba_darknet.errors import DarknetError, Place
 from numba_darknet.formats import limits
+from numba_darknet.formats.addresses import without_secrets
 from numba_darknet.formats.files import StrPath, locate, places_tried, plain_path
 from numba_darknet.formats.spelling import is_litter
 from numba_darknet.formats.text import Doubts, Line, quote, read_lines
@@ -36,12 +37,13 @@ def scan_list(path: Path, *also_in: Path) -> tuple[list[Path], DarknetError | No
     if not missing:
         return pictures, None
     shown = "".join(
-        f"\n  {Place(path, number)}: {text[:300]}" for number, text in missing[:_MISSING_SHOWN]
+        f"\n  {Place(path, number)}: {without_secrets(text)[:300]}"
+        for number, text in missing[:_MISSING_SHOWN]
     )
     return pictures, Place(path).error(
         f"{len(missing)} of its {len(lines)} pictures are missing:{shown}",
         "Correct or remove these lines. The first was looked for at "
-        f"{places_tried(missing[0].text[:300], *folders)}",
+        f"{places_tried(without_secrets(missing[0].text)[:300], *folders)}",
     )
 
 

@@ -17,6 +17,7 @@ from numba_darknet.cli.darknet.flags import (
     Skipped,
 )
 from numba_darknet.errors import DarknetError, Place, collecting, raise_all
+from numba_darknet.formats.addresses import without_secrets
 
 GROUPS = ("detector", "classifier")
 _SWITCHES = ("--cpu", "--gpu", "--overwrite")
@@ -92,7 +93,9 @@ def _apply(rule: Rule, flag: str, value: str) -> list[str]:
         with suppress(ValueError):
             if float(value) == rule.but:
                 return []
-        raise Place(f"{flag} {value}".strip()).error("this is not supported.", rule.fix)
+        raise Place(f"{flag} {without_secrets(value)}".strip()).error(
+            "this is not supported.", rule.fix
+        )
     return []
 
 
