@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,7 +24,7 @@ from numba_darknet.network import Network
 from numba_darknet.predictions import Item
 from numba_darknet.results import Detection
 from numba_darknet.training.interrupts import deferred_interrupts
-from numba_darknet.video.sources import Footage, Video
+from numba_darknet.video.sources import Camera, Footage, Video
 
 if TYPE_CHECKING:
     from numba_darknet.video.frames import Frame
@@ -115,6 +115,7 @@ class DetectionJob:
             for frame in self._as_far_as_readable(frames):
                 if encoding is None:
                     start = time.perf_counter()  # a camera takes a while to wake
+                    item = predictions.with_own_names(item)
                     if item.labels:
                         make_folder(item.labels)
                     if item.drawing:
@@ -147,8 +148,12 @@ class DetectionJob:
 
     def _detect(self, item: Item, pixels: Pixels, frame: "Frame | None" = None) -> list[Detection]:
         start = time.perf_counter()
-        found = self.net.detect(pixels, self.thresh, self.nms, self.letterbox)
+        shown = frame.as_shown() if frame else pixels
+        found = self.net.detect(shown, self.thresh, self.nms, self.letterbox)
         seconds = time.perf_counter() - start
+        if shown is not pixels:
+            scales = np.tile(np.divide(pixels.shape[1::-1], shown.shape[1::-1]), 2)
+            found = [replace(one, xyxy=tuple((scales * one.xyxy).tolist())) for one in found]
         found = [one for one in found if not is_hidden(one.name)]
         when = None if frame is None else float(frame.time)
         if self.json.is_wanted:
@@ -177,9 +182,13 @@ class DetectionJob:
 
 
 def _frames_of(source: Footage, stopped: Callable[[], bool]) -> Generator["Frame"]:
-    from numba_darknet.video.live import read_live
+    from numba_darknet.video.live import read_camera
     from numba_darknet.video.reading import read_video
+    from numba_darknet.video.remote import read_address
 
     if isinstance(source, Video):
         return read_ahead(read_video(source.path))
-    return read_live(source, stopped)  # not ahead: a frame that waits goes stale
+    # Not ahead: a live frame that waits goes stale.
+    if isinstance(source, Camera):
+        return read_camera(source, stopped)
+    return read_address(source, stopped)

@@ -5,8 +5,8 @@ import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +32,7 @@ class Item:
     labels: Path | None = None  # a file, or for footage a folder
     stills: str | None = None  # each drawn frame is saved as STILLS_00000001.jpg
     title: str | None = None  # the source as the user wrote it
+    is_dated: bool = False  # its files are named by the time, and replace nothing
 
     @property
     def name(self) -> str:
@@ -49,8 +50,31 @@ def plan_items(
         else:
             endings = ".mp4", "-labels"
         drawing, label = (Path(f"{stem}{ending}") for ending in endings)
-        items.append(Item(source, drawing if drawings else None, label if labels else None))
+        item = Item(source, drawing if drawings else None, label if labels else None)
+        items.append(replace(item, is_dated=file_of(source) is None))
     return items
+
+
+def with_own_names(item: Item) -> Item:
+    """Reserves a dated item's names, since two cameras may start in the same second."""
+    if not item.is_dated or not (first := item.drawing or item.labels):
+        return item
+    stem = first.name.removesuffix(".mp4").removesuffix("-labels")
+    for number in count(1):
+        name = stem if number == 1 else f"{stem}-{number}"
+        drawing = item.drawing and item.drawing.with_stem(name)
+        labels = item.labels and item.labels.with_name(f"{name}-labels")
+        try:
+            if labels:
+                labels.mkdir()
+            if drawing:
+                drawing.touch(exist_ok=False)
+        except FileExistsError:
+            continue
+        except OSError:
+            pass  # writing will tell why
+        break
+    return replace(item, drawing=drawing, labels=labels)
 
 
 def _output_stems(sources: Sequence[Source], out: Path) -> list[Path]:
@@ -73,6 +97,8 @@ def _output_stems(sources: Sequence[Source], out: Path) -> list[Path]:
 def saved_files(items: Iterable[Item]) -> Iterator[Path]:
     """All that `items` may write. Of the files for single frames, only those that exist."""
     for item in items:
+        if item.is_dated:
+            continue
         if item.drawing:
             yield item.drawing
         if item.labels and isinstance(item.source, Path):

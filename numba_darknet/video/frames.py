@@ -1,20 +1,23 @@
 """Turning what FFmpeg decodes into upright RGB pictures with times."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from pathlib import Path
+from typing import NamedTuple
 
 import av
 import numpy as np
 from av.sidedata.sidedata import Type
-from av.video.reformatter import Interpolation, VideoReformatter
+from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 from PIL import Image
 
 from numba_darknet.errors import Place
 from numba_darknet.formats import limits
+from numba_darknet.video.colour import colour_tags, to_rgb
 
 _USUAL_RATE = Fraction(25)
+_MOST_SQUEEZE = 8  # a pixel aspect beyond this is a fault of the file
 # By the signs of a display matrix's upper left 2 x 2 entries.
 _UPRIGHT = {
     (-1, 0, 0, 1): Image.Transpose.FLIP_LEFT_RIGHT,
@@ -31,14 +34,20 @@ _UPRIGHT = {
 class Track:
     """What the frames of one video share, and its annotated copy keeps."""
 
+    place: Place
     rate: Fraction
     time_base: Fraction
-    origin: Fraction  # the source's time that counts as 0
     pixel_aspect: Fraction
     primaries: int
     transfer: int
-    length: int | None  # in frames; it may be an estimate
-    sound: Path | None  # the file that holds its audio
+    length: int | None = None  # in frames; it may be an estimate
+    sound: av.AudioCodecContext | None = None  # the decoder of its audio
+    is_live: bool = False
+
+
+class SoundPacket(NamedTuple):
+    time: Fraction | None  # in seconds; None if it just follows the one before
+    packet: "av.Packet[av.AudioStream]"
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,15 @@ class Frame:
     duration: Fraction
     pixels: NDArray[np.uint8]
     track: Track
+    sound: Sequence[SoundPacket] = ()  # what was read with it, which may belong a little later
+
+    def as_shown(self) -> NDArray[np.uint8]:
+        """With square pixels, since a DVD or a recorder may store its pictures squeezed."""
+        aspect, (height, width) = self.track.pixel_aspect, self.pixels.shape[:2]
+        if aspect == 1 or not 1 / _MOST_SQUEEZE <= aspect <= _MOST_SQUEEZE:
+            return self.pixels
+        size = (round(width * aspect), height) if aspect > 1 else (width, round(height / aspect))
+        return np.asarray(Image.fromarray(self.pixels).resize(size, Image.Resampling.BILINEAR))
 
 
 class Converter:
@@ -55,27 +73,29 @@ class Converter:
 
     def __init__(self, first: av.VideoFrame, place: Place) -> None:
         signs = _display_signs(first)
-        self.sideways = signs in _UPRIGHT and signs[0] == 0
+        self._sideways = signs in _UPRIGHT and signs[0] == 0
         self._turn, self._place = _UPRIGHT.get(signs), place
         self._reformatter = VideoReformatter()
+        self._colours = colour_tags(first)
+
+    def track(self, rate: Fraction, time_base: Fraction, stored_aspect: Fraction | None) -> Track:
+        aspect = stored_aspect or Fraction(1)
+        aspect = 1 / aspect if self._sideways else aspect
+        return Track(self._place, rate, time_base, aspect, *self._colours)
 
     def pixels(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
         limits.PICTURE_PIXELS.check(frame.width * frame.height, self._place)
-        rgb = self._reformatter.reformat(
-            frame, format="rgb24", interpolation=Interpolation.BILINEAR, threads=1
-        ).to_ndarray()
-        if self._turn is not None:
-            return np.asarray(Image.fromarray(rgb).transpose(self._turn))
-        return np.ascontiguousarray(rgb, np.uint8)
+        try:
+            rgb = to_rgb(frame, self._reformatter)
+        except av.FFmpegError:
+            raise self._place.error(
+                "FFmpeg cannot convert its colours to RGB.", "Convert the video to BT.709."
+            ) from None
+        return rgb if self._turn is None else np.asarray(Image.fromarray(rgb).transpose(self._turn))
 
 
 def frame_rate(stream: av.VideoStream) -> Fraction:
     return stream.average_rate or stream.guessed_rate or _USUAL_RATE
-
-
-def pixel_aspect(stream: av.VideoStream, sideways: bool) -> Fraction:
-    aspect = stream.sample_aspect_ratio or Fraction(1)
-    return 1 / aspect if sideways else aspect
 
 
 def _display_signs(frame: av.VideoFrame) -> tuple[int, int, int, int]:

@@ -1,66 +1,92 @@
-"""Carrying a video's first audio track over to its annotated copy."""
+"""Carrying a video's first audio track over to its annotated copy.
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+The sound is always decoded and encoded again. Its packets cannot simply be copied, because the
+source may change its channels or its rate, or repeat its times, and the copy's format may not.
+"""
+
+from collections import deque
+from collections.abc import Iterable
 from fractions import Fraction
 
 import av
+import numpy as np
 from av.container import OutputContainer
 
 from numba_darknet.errors import Place
-from numba_darknet.video.frames import Track
-from numba_darknet.video.reading import open_video
+from numba_darknet.video.frames import SoundPacket
 
-_CONVERTED_RATE = 48_000
+_RATE = 48_000
+_SLACK = _RATE // 20  # samples by which a packet may miss its time and still just follow on
 
 
-class SoundCopier:
-    """Reads the source on its own, in step with the pictures, so that no sound piles up."""
+class SoundWriter:
+    """Whatever is wrong with the source, the encoder gets one format and an unbroken clock."""
 
     def __init__(
-        self, track: Track, output: OutputContainer, codecs: Sequence[str], opened: ExitStack
+        self, decoder: av.AudioCodecContext, output: OutputContainer, codec: str, source: Place
     ) -> None:
-        assert track.sound
-        self._place, self._output, self._origin = Place(track.sound), output, track.origin
-        source = opened.enter_context(open_video(track.sound))
-        stream = source.streams.audio[0]
-        self._reached = Fraction(0)
-        self._packets: Iterator[av.Packet[av.AudioStream]] = iter(())
-        self._converting = False
-        if stream.codec_context is None:
-            self._place.warn("FFmpeg cannot decode its sound, so the copy has none.")
-            return
-        self._packets = source.demux(stream)
-        if stream.codec_context.codec.canonical_name in codecs:
-            self._stream = output.add_stream_from_template(stream)
-        else:
-            layout = "mono" if stream.channels == 1 else "stereo"
-            converted = output.add_stream(codecs[0], _CONVERTED_RATE, layout=layout)
-            assert isinstance(converted, av.AudioStream)
-            self._stream, self._converting = converted, True
+        self._decoder, self._output, self._source = decoder, output, source
+        self._layout = av.AudioLayout("mono" if decoder.channels == 1 else "stereo")
+        stream = output.add_stream(codec, _RATE, layout=self._layout.name)
+        assert isinstance(stream, av.AudioStream)
+        self._stream = stream
+        self._waiting: deque[SoundPacket] = deque()
+        self._resampler, self._form = self._new_resampler(), ("", "", 0)
+        self._written = 0  # samples
+        self._first_damage: float | None = None
 
-    def copy_until(self, seconds: Fraction) -> None:
-        try:
-            while self._reached < seconds and (packet := next(self._packets, None)) is not None:
-                if packet.pts is not None and packet.size:
-                    self._copy(packet, packet.pts - round(self._origin / packet.time_base))
-        except av.FFmpegError as error:
-            if isinstance(error, OSError):
-                raise
-            self._packets = iter(())
-            self._place.warn(f"its sound is damaged, and ends at {float(self._reached):.1f} s.")
+    def write(self, packets: Iterable[SoundPacket], until: Fraction) -> None:
+        """Packets that start after `until` wait for a later call."""
+        self._waiting += packets
+        while self._waiting and (self._waiting[0].time or 0) < until:
+            time, packet = self._waiting.popleft()
+            try:
+                sounds = self._decode(packet)
+            except (av.FFmpegError, ValueError):
+                if self._first_damage is None:
+                    self._first_damage = self._written / _RATE
+                continue
+            if time is not None and sounds:
+                early = self._written - round(time * _RATE)
+                if early > _SLACK:
+                    continue
+                if early < -_SLACK:
+                    self._pause(-early)
+            for sound in sounds:
+                self._encode(sound)
 
     def finish(self) -> None:
-        if self._converting:
-            self._output.mux(self._stream.encode(None))
+        self._output.mux(self._stream.encode(None))
+        if self._first_damage is not None:
+            self._source.warn(
+                f"its sound is damaged, first at {self._first_damage:.1f} s. "
+                "The copy is silent in those places."
+            )
 
-    def _copy(self, packet: "av.Packet[av.AudioStream]", tick: int) -> None:
-        packet.pts = packet.dts = tick
-        end = (tick + (packet.duration or 0)) * packet.time_base
-        if self._converting:
-            for frame in packet.decode():
-                self._output.mux(self._stream.encode(frame))
-        else:
-            packet.stream = self._stream
-            self._output.mux(packet)
-        self._reached = end
+    def _new_resampler(self) -> av.AudioResampler:
+        # Integers, because damaged floats may be NaN, which an encoder refuses.
+        return av.AudioResampler("s16", self._layout, _RATE, threads=1)
+
+    def _decode(self, packet: "av.Packet[av.AudioStream]") -> list[av.AudioFrame]:
+        sounds = []
+        for frame in self._decoder.decode(packet):
+            form = frame.format.name, frame.layout.name, frame.sample_rate
+            if form != self._form:
+                self._resampler, self._form = self._new_resampler(), form
+            frame.pts = None
+            sounds += self._resampler.resample(frame)
+        return sounds
+
+    def _pause(self, samples: int) -> None:
+        for start in range(0, samples, _RATE):
+            count = min(samples - start, _RATE) * self._layout.nb_channels
+            silence = av.AudioFrame.from_ndarray(
+                np.zeros((1, count), np.int16), "s16", self._layout
+            )
+            silence.sample_rate = _RATE
+            self._encode(silence)
+
+    def _encode(self, sound: av.AudioFrame) -> None:
+        sound.pts, sound.time_base = self._written, Fraction(1, _RATE)
+        self._written += sound.samples
+        self._output.mux(self._stream.encode(sound))

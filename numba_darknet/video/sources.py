@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 
 from numba_darknet.errors import DarknetError, Place
+from numba_darknet.formats.addresses import Address
 from numba_darknet.formats.files import exists
 from numba_darknet.formats.sources import PICTURE_SUFFIX, find_pictures, is_picture
 
@@ -17,7 +18,7 @@ _SUFFIX = re.compile(
 )
 _START = re.compile(rb"(?s)....ftyp(?!hei|mif|avif)|RIFF....AVI |\x1a\x45\xdf\xa3")
 _CAMERA = re.compile(r"camera|(?:camera:|/dev/video)([0-9]{1,4})")
-_ADDRESS = re.compile(r"(?:rtsps?|rtmps?|https?|tcp|udp)://(.*@)?([^?]*)(\?.*)?", re.I | re.S)
+_ADDRESS = re.compile(r"(?:rtsps?|rtmps?|https?|tcp|udp)://", re.I)
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,10 @@ class Camera:
 
 @dataclass(frozen=True)
 class Stream:
-    address: str
+    address: Address
 
     def __str__(self) -> str:
-        """Without the password and the query, since this reaches logs and JSON."""
-        parts = _ADDRESS.fullmatch(self.address)
-        assert parts
-        return f"{self.address.partition(':')[0]}://{parts[2]}"
+        return str(self.address)
 
 
 Footage = Video | Camera | Stream
@@ -76,9 +74,10 @@ def live_source(text: str, alone: bool = True) -> Camera | Stream | None:
     if text.startswith("/dev/video") or not exists(Path(text)):
         if camera := _CAMERA.fullmatch(f"camera:{text}" if alone and text.isdecimal() else text):
             return Camera(int(camera[1] or 0))
-        address = _ADDRESS.fullmatch(text)
-        if address and not PICTURE_SUFFIX.fullmatch(PurePosixPath(address[2]).suffix):
-            return Stream(text)
+        if _ADDRESS.match(text):
+            parts = Address(text).parts()
+            path = PurePosixPath(parts.rest.partition("?")[0] if parts else "")
+            return None if PICTURE_SUFFIX.fullmatch(path.suffix) else Stream(Address(text))
     return None
 
 

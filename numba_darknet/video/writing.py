@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,28 +13,38 @@ from numpy.typing import NDArray
 from numba_darknet.errors import Place
 from numba_darknet.formats.growing import GrowingFile
 from numba_darknet.video.frames import Frame
-from numba_darknet.video.sound import SoundCopier
+from numba_darknet.video.sound import SoundWriter
 
 
 class _Kind(NamedTuple):
     container: str
     codec: str
-    sound_codecs: tuple[str, ...]  # these are copied, and any other is converted to the first
+    sound_codec: str
 
 
 _KINDS = {
-    ".mp4": _Kind("mp4", "h264", ("aac", "mp3", "ac3", "eac3")),
-    ".m4v": _Kind("mp4", "h264", ("aac", "mp3", "ac3", "eac3")),
-    ".mov": _Kind("mov", "h264", ("aac", "mp3", "ac3", "eac3")),
-    ".mkv": _Kind("matroska", "h264", ("aac", "mp3", "ac3", "eac3", "opus", "vorbis", "flac")),
-    ".avi": _Kind("avi", "mpeg4", ("pcm_s16le",)),
-    ".webm": _Kind("webm", "libvpx-vp9", ("opus", "vorbis")),
+    ".mp4": _Kind("mp4", "h264", "aac"),
+    ".m4v": _Kind("mp4", "h264", "aac"),
+    ".mov": _Kind("mov", "h264", "aac"),
+    ".mkv": _Kind("matroska", "h264", "aac"),
+    ".avi": _Kind("avi", "mpeg4", "pcm_s16le"),
+    ".webm": _Kind("webm", "libvpx-vp9", "libopus"),
 }
 # Quick settings, since the encoder shares the cores with the network.
 _SETTINGS = {
     "h264": {"preset": "ultrafast", "crf": "21", "x264-params": "cabac=1:deblock=0,0"},
     "mpeg4": {"flags": "+qscale", "global_quality": "354", "qmin": "3", "qmax": "3"},
     "libvpx-vp9": {"deadline": "realtime", "cpu-used": "8", "crf": "30", "b": "0"},
+}
+# Each second is written as a piece that plays without an index. Closing makes an MP4 a plain one.
+_IN_FRAGMENTS = {"movflags": "hybrid_fragmented", "frag_duration": "1000000"}
+_IN_CLUSTERS = {"cluster_time_limit": "1000"}
+_AS_IT_COMES = {
+    "mp4": _IN_FRAGMENTS,
+    "mov": _IN_FRAGMENTS,
+    "matroska": _IN_CLUSTERS,
+    "webm": _IN_CLUSTERS,
+    "avi": {},
 }
 _MOST_AVI_TICKS = 65_535  # per second, in MPEG-4
 
@@ -47,26 +56,61 @@ def check_video_name(path: Path) -> None:
         )
 
 
+class _Recording:
+    """Like `GrowingFile`, for what cannot be made again: nothing discards or later replaces it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._opened = ExitStack()
+        with self.writing():
+            self.handle = self._opened.enter_context(path.open("wb", buffering=0))
+
+    @property
+    def is_open(self) -> bool:
+        return not self.handle.closed
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        try:
+            with self._opened as opened:
+                yield
+                self._opened = opened.pop_all()
+        except OSError as error:
+            raise Place(self._path).error(
+                f"cannot be written: {error.strerror}. What was recorded until now is kept.",
+                "Choose a folder that is writable and has free space.",
+            ) from None
+
+    def close(self) -> None:
+        self._opened.close()
+
+
 class VideoWriter:
-    """The file appears under its name on `close`, with the frames so far."""
+    """A file's copy appears under its name on `close`, with the frames so far.
+
+    A live source's recording has its name from the start, and can be played however it ends.
+    """
 
     def __init__(self, path: Path, first: Frame) -> None:
-        self._path, self._file = path, GrowingFile(path)
+        self._path = path
+        self._file = _Recording(path) if first.track.is_live else GrowingFile(path)
         self._reformatter = VideoReformatter()
         self._last_tick = -1
-        self._end = Fraction(0)
-        self._sound: SoundCopier | None = None
+        self._sound: SoundWriter | None = None
         self._opened = ExitStack()
         kind, track = _KINDS[path.suffix.lower()], first.track
         self._time_base = track.time_base
         if kind.container == "avi":  # it has a slot for every tick
             self._time_base = (1 / track.rate).limit_denominator(_MOST_AVI_TICKS)
+        options = _AS_IT_COMES[kind.container] | {"flush_packets": "1"} if track.is_live else {}
         with self._writing():
-            self._container = av.open(self._file.handle, "w", kind.container)
+            self._container = av.open(self._file.handle, "w", kind.container, options)
             self._opened.callback(self._container.close)
             self._stream = self._add_pictures(kind.codec, first)
             if track.sound:
-                self._sound = SoundCopier(track, self._container, kind.sound_codecs, self._opened)
+                self._sound = SoundWriter(
+                    track.sound, self._container, kind.sound_codec, track.place
+                )
 
     def add(self, frame: Frame, drawn: Callable[[], NDArray[np.uint8]]) -> None:
         """`drawn` gives the frame's picture, for which it may have to wait."""
@@ -87,9 +131,8 @@ class VideoWriter:
             picture.pts, picture.time_base = self._last_tick, self._time_base
             picture.duration = max(round(frame.duration / self._time_base), 1)
             self._container.mux(stream.encode(picture))
-            self._end = frame.time + frame.duration
             if self._sound:
-                self._sound.copy_until(self._end)
+                self._sound.write(frame.sound, until=frame.time + frame.duration)
 
     def close(self) -> None:
         if self._file.is_open:

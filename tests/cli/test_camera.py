@@ -2,22 +2,32 @@
 
 import io
 import json
+import os
 import queue
 import signal
+import subprocess
+import sys
 import threading
-from contextlib import suppress
+import time
+from contextlib import closing, suppress
+from fractions import Fraction
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import islice
 from pathlib import Path
 
 import av
+import numpy as np
 import pytest
 from PIL import Image
 from support.command import run_nd
 from support.dots import write_detector
-from support.footage import cell_of, cells_in, dot_frame, read_frames, write_video
+from support.footage import cell_of, cells_in, dot_frame, read_frames
 
+from numba_darknet.errors import DarknetError, Place
 from numba_darknet.network import Network
 from numba_darknet.video import live
+from numba_darknet.video.frames import Frame, Track
+from numba_darknet.video.writing import VideoWriter
 
 
 class StandIn(HTTPServer):
@@ -43,12 +53,6 @@ class StandIn(HTTPServer):
 class Sender(BaseHTTPRequestHandler):
     def do_GET(self):
         self.send_response(200)
-        if self.path.endswith(".mkv"):
-            content = Path(self.path[1:]).read_bytes()
-            self.send_header("Content-Length", str(len(content)))
-            self.end_headers()
-            self.wfile.write(content)
-            return
         self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=x")
         self.end_headers()
         with suppress(ConnectionError):
@@ -131,7 +135,7 @@ def test_a_time_limit_ends_it(detect, camera):
 
 def test_a_camera_that_falls_silent_is_reported(detect, camera, monkeypatch):
     camera.film(1)
-    monkeypatch.setattr(live, "_PATIENCE", 0.3)
+    monkeypatch.setattr(live, "PATIENCE", 0.3)
     status, out, err = detect("camera", "--json", "-")
     assert (status, len(json.loads(out))) == (1, 1)
     assert "camera:0: no more frames come" in err
@@ -149,10 +153,80 @@ def test_a_streams_password_is_not_shown(detect, camera):
     assert "secret" not in out + err
 
 
-def test_a_file_on_a_server_loses_no_frame(detect, camera):
-    write_video("live.mkv", 40)
-    status, out, _ = detect(f"{camera.address}.mkv", "--json", "-")
-    assert (status, cells_in(json.loads(out))) == (0, [[cell_of(n)] for n in range(40)])
+def test_a_recording_is_never_replaced_by_the_next(detect, camera, capsys, monkeypatch):
+    def record(run):
+        camera.film(1)
+        camera.switch_off()
+        return run()
+
+    monkeypatch.setattr("time.strftime", lambda *_: "camera-now")
+    for _ in range(2):
+        record(lambda: detect("camera", "--save-labels", "--overwrite"))
+    names = {path.name for path in Path("predictions").iterdir()}
+    assert names == {f"camera-now{n}{end}" for n in ("", "-2") for end in (".mp4", "-labels")}
+
+    Path("dots.data").write_text("classes=2\n")
+    demo = "detector", "demo", "dots.data", "dots.cfg", "dots.weights", "-out_filename", "a.mp4"
+    record(lambda: run_nd(capsys, *demo, "--cpu"))
+    before = Path("a.mp4").read_bytes()
+    status, _, err = run_nd(capsys, *demo, "--cpu")
+    assert (status, "--overwrite" in err, Path("a.mp4").read_bytes()) == (2, True, before)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_a_recording_plays_after_a_full_disk(tmp_path, name):
+    resource = pytest.importorskip("resource")
+    track = Track(
+        Place("camera:0"), Fraction(10), Fraction(1, 1000), Fraction(1), 2, 2, is_live=True
+    )
+    noise = np.random.default_rng(0).integers(0, 256, (200, 64, 64, 3), np.uint8)
+    frames = [Frame(n + 1, Fraction(n, 10), Fraction(1, 10), noise[n], track) for n in range(200)]
+
+    def record():
+        with closing(VideoWriter(tmp_path / name, frames[0])) as writer:
+            for frame in frames:
+                writer.add(frame, frame.as_shown)
+
+    record()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, ((tmp_path / name).stat().st_size // 2, limits[1]))
+    try:
+        with pytest.raises(DarknetError, match="recorded until now is kept"):
+            record()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    with av.open(tmp_path / name) as container:
+        assert len(list(islice(container.decode(video=0), 80))) == 80
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="has no SIGHUP")
+@pytest.mark.parametrize("ending", ["SIGHUP", "SIGTERM", "SIGKILL", "closed output"])
+def test_a_recording_survives_its_process(detect, camera, ending):
+    def film():
+        while process.poll() is None:
+            camera.film(1)
+            time.sleep(0.04)
+
+    program = "from numba_darknet.cli import main; main()"
+    words = "detect", "dots.cfg", "dots.weights", "--cpu", camera.address, "--json", "-"
+    command = sys.executable, "-c", program, *words, "--time-limit", "5"
+    environment = os.environ | {"PYTHONPATH": str(Path(live.__file__).parents[2])}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
+        threading.Thread(target=film, daemon=True).start()
+        seen = 0
+        for line in process.stdout:
+            seen += b"frame_id" in line
+            if seen > 1 and json.loads(line.rstrip(b",\n"))["time"] > 3:
+                break
+        if ending == "closed output":
+            process.stdout.close()
+        else:
+            process.send_signal(getattr(signal, ending))
+        process.wait(60)
+    (recording,) = Path("predictions").iterdir()
+    times, _ = read_frames(recording)
+    assert times[-1] > (0.5 if ending == "SIGKILL" else 3)
 
 
 def test_a_camera_that_cannot_be_opened_is_reported(detect, monkeypatch):

@@ -29,9 +29,17 @@ def write_video(
     codec="libx264",
     turn=None,
     sound=None,
+    layout="mono",
+    sound_rate=48_000,
+    pitch=440,
+    aspect=None,
+    noisy=False,
     **opening,
 ):
-    """`turn` is for `set_display_rotation`; `sound` is the codec of a 440 Hz tone."""
+    """`turn` is for `set_display_rotation`; `sound` is the codec of a tone.
+
+    `noisy` fills the blue channel with noise, which makes the file large.
+    """
     with av.open(str(path), "w", **opening) as container:
         stream = container.add_stream(codec, rate)
         stream.width, stream.height = size
@@ -40,14 +48,21 @@ def write_video(
             stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
         if turn:
             stream.set_display_rotation(*turn)
+        if aspect:
+            stream.codec_context.sample_aspect_ratio = aspect
         if sound:
-            audio = container.add_stream(sound, 48_000, layout="mono")
-            tone = np.sin(np.arange(48_000 * count // rate) * (2 * np.pi * 440 / 48_000)) / 2
+            audio = container.add_stream(sound, sound_rate, layout=layout)
+            tone = (
+                np.sin(np.arange(sound_rate * count // rate) * (2 * np.pi * pitch / sound_rate)) / 2
+            )
             samples = av.AudioFrame.from_ndarray(tone[None].astype(np.float32), "flt", "mono")
-            samples.sample_rate, samples.pts = 48_000, 0
+            samples.sample_rate, samples.pts = sound_rate, 0
             container.mux(audio.encode(samples) + audio.encode(None))
         for number in range(count):
-            frame = av.VideoFrame.from_ndarray(dot_frame(*cell_of(number), size), "rgb24")
+            pixels = dot_frame(*cell_of(number), size)
+            if noisy:
+                pixels[..., 2] = np.random.default_rng(number).integers(0, 256, size[::-1])
+            frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
             frame.pts = milliseconds[number] if milliseconds else number
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
@@ -59,6 +74,14 @@ def read_frames(path):
     with av.open(str(path)) as container:
         frames = list(container.decode(video=0))
         return [frame.time for frame in frames], [f.to_ndarray(format="rgb24") for f in frames]
+
+
+def pitches(path):
+    """For each half second of the sound, its pitch in Hz; 0 for silence."""
+    with av.open(str(path)) as container:
+        samples = np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
+    middles = [samples[at - 2400 : at + 2400] for at in range(12_000, len(samples) - 2400, 24_000)]
+    return [10 * int(np.abs(np.fft.rfft(one)).argmax()) * int(one.std() > 0.05) for one in middles]
 
 
 def cells_in(records):
