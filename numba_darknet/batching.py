@@ -18,10 +18,6 @@ from numba_darknet.targets.forking import no_fork
 Pixels = NDArray[np.uint8]
 _LEAST_AHEAD, _MOST_AHEAD = 2, 16
 
-# glibc keeps freed memory only up to twice the largest block that it has seen freed. A decoded
-# photo's temporaries exceed that, and getting their pages anew takes as long as the decoding.
-np.empty(8 << 20, np.uint8)
-
 
 def is_many(image: object) -> TypeGuard[Iterable[Picture]]:
     if isinstance(image, np.ndarray):

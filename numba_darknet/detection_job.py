@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from numba_darknet import predictions
-from numba_darknet.background import WorkBehind, read_ahead, work_ahead
+from numba_darknet.background import Task, WorkBehind, read_ahead, work_ahead
 from numba_darknet.drawing import draw
 from numba_darknet.errors import DarknetError, Place
 from numba_darknet.formats.files import make_folder
@@ -92,7 +91,7 @@ class DetectionJob:
                 if self.is_futile():
                     return
 
-    def _picture(self, item: Item, read: Future[Pixels], saving: WorkBehind) -> None:
+    def _picture(self, item: Item, read: Task[Pixels], saving: WorkBehind) -> None:
         self._frame_id += 1
         try:
             pixels = read.result()

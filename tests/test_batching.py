@@ -1,4 +1,8 @@
-import threading
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -109,9 +113,53 @@ def test_only_a_few_pictures_are_read_ahead():
     ],
 )
 def test_a_bad_picture_is_named_and_no_reader_stays(folder, wrong, message):
-    paths, before = files(folder), set(threading.enumerate())
+    paths, net = files(folder), detector(folder)
+    net.detect(paths[0])
+    before = set(sys._current_frames())
     with pytest.raises(nd.DarknetError, match=message):
-        detector(folder).detect([*paths[:2], wrong, *paths])
-    assert not [
-        thread for thread in set(threading.enumerate()) - before if "Executor" in thread.name
-    ]
+        net.detect([*paths[:2], wrong, *paths])
+    assert soon(lambda: set(sys._current_frames()) <= before)
+
+
+def soon(condition):
+    return any(condition() or time.sleep(0.01) for _ in range(3000))
+
+
+INTERRUPTING = """
+import faulthandler, os, random, signal, sys, time
+import numpy as np
+import numba_darknet as nd
+
+faulthandler.dump_traceback_later(300, exit=True)
+net, paths = nd.load("dots.cfg", "dots.weights", batch=2, device="cpu"), sys.argv[2:5]
+pixels = np.zeros((3, 4, 4, 3), np.uint8)
+pixels[1, 2, 3, 0] = 255
+calls = []
+for source in pixels[1], paths[0], pixels, paths:
+    expected, start = net.detect(source), time.perf_counter()
+    assert net.detect(source) == expected != []
+    calls.append((source, expected, time.perf_counter() - start))
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+chance, interruptions = random.Random(0), 0
+while interruptions < int(sys.argv[1]):
+    source, expected, seconds = chance.choice(calls)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-6, seconds))
+        net.detect(source)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    except KeyboardInterrupt:
+        interruptions += 1
+    source, expected, _ = chance.choice(calls)
+    assert net.detect(source) == expected
+os.waitpid(os.fork() or os._exit(0), 0)
+while any(frame.f_code.co_name == "_serve" for frame in sys._current_frames().values()):
+    time.sleep(0.01)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs an interval timer")
+@pytest.mark.parametrize("count", [300, pytest.param(3000, marks=pytest.mark.slow)])
+def test_ctrl_c_at_any_moment_spoils_no_later_call_and_leaves_no_thread(folder, count):
+    environment = os.environ | {"PYTHONPATH": str(Path(nd.__file__).parents[1])}
+    command = [sys.executable, "-c", INTERRUPTING, str(count), *files(folder)]
+    subprocess.run(command, cwd=folder, env=environment, check=True)
