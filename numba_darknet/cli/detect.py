@@ -61,7 +61,7 @@ def detect(
     from numba_darknet.detection_job import DetectionJob
     from numba_darknet.predictions import check_saved_files, plan_items, saved_files
 
-    found = find_sources(sources)
+    found = find_sources(sources, out)
     check_sources(found)
     items = plan_items(found, out, drawings=draw, labels=save_labels)
     inputs = cfg, weights, names, *sources

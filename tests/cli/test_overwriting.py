@@ -95,3 +95,9 @@ def test_darknets_save_labels_passes_over_every_corrected_file(nd):
         assert nd(f"detector test dots.data {NET} in/a.png -save_labels --overwrite").status == 0
     labels = {str(path): path.read_bytes() == CORRECTED for path in Path().rglob("*.txt")}
     assert labels == {"in/a.txt": True, "predictions/a.txt": True, "predictions/a-2.txt": False}
+
+
+@pytest.mark.parametrize("source", ["in", "in/**"])
+def test_results_within_the_source_folder_are_neither_sources_nor_missed(nd, source):
+    runs = [nd(f"detect {NET} {source} --out in/drawn") for _ in "12"]
+    assert [(run.status, "left out" in run.err) for run in runs] == [(0, False)] * 2

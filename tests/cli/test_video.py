@@ -136,7 +136,7 @@ def test_videos_and_pictures_mix_and_are_numbered_throughout(detect):
 
 
 @pytest.mark.parametrize("source", ["in[1]", "in*/*"])
-def test_a_folder_gives_its_videos_only_if_it_has_no_picture(detect, source):
+def test_a_folder_gives_its_pictures_and_then_its_videos(detect, source):
     def sources():
         return [record["filename"] for record in json.loads(detect(source, "--json", "-").out)]
 
@@ -144,8 +144,8 @@ def test_a_folder_gives_its_videos_only_if_it_has_no_picture(detect, source):
     write_video("in[1]/b.mp4", 1)
     Path("in[1]/._b.mp4").write_bytes(b"left by macOS")
     assert sources() == ["in[1]/b.mp4"]
-    write_picture(Path("in[1]/a.png"))
-    assert sources() == ["in[1]/a.png"]
+    write_picture(Path("in[1]/c.png"))
+    assert sources() == ["in[1]/c.png", "in[1]/b.mp4"]
 
 
 def test_labels_are_saved_per_frame_and_no_draw_saves_no_video(detect):
