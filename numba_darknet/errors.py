@@ -3,8 +3,12 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
+
+# Not a warnings filter, which would hold for the host program's other threads too.
+_is_quiet = ContextVar("is_quiet", default=False)
 
 
 class DarknetError(Exception):
@@ -39,7 +43,8 @@ class Place:
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, DarknetWarning, stacklevel=2)
+    if not _is_quiet.get():
+        warnings.warn(message, DarknetWarning, stacklevel=2)
 
 
 def raise_all(errors: list[DarknetError], shown: int = 20) -> None:
@@ -70,6 +75,8 @@ def collecting(faults: list[DarknetError]) -> Iterator[None]:
 @contextmanager
 def without_warnings() -> Iterator[None]:
     """For reading a file that is read again elsewhere, where its doubts are told."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DarknetWarning)
+    before = _is_quiet.set(True)
+    try:
         yield
+    finally:
+        _is_quiet.reset(before)

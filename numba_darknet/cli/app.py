@@ -131,8 +131,6 @@ def _one_line_warnings() -> Iterator[None]:
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", DarknetWarning)
-        # The picture reader reports its own limit.
-        warnings.filterwarnings("ignore", message=".*decompression bomb")
         warnings.showwarning = show
         try:
             yield

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from numba_darknet.errors import DarknetError, Place
 from numba_darknet.formats import limits
+from numba_darknet.formats.decoders import load_image, open_image
 from numba_darknet.formats.files import StrPath, open_input
 from numba_darknet.formats.sniff import HEAD_BYTES, refuse_other_kinds
 from numba_darknet.formats.sources import find_pictures
@@ -20,10 +21,9 @@ __all__ = ["Picture", "find_pictures", "picture_size", "read_picture"]
 
 Picture = StrPath | Image.Image | NDArray[np.uint8]
 
-# Raster formats only: for some others Pillow would start an outside program.
-_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "JPEG2000")
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _NEARLY_BLACK = 32
+_STRIP_PIXELS = 80_000
 _WEBP_HEADER_BYTES = 30
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -49,7 +49,9 @@ def read_picture(source: Picture, channels: int = 3) -> NDArray[np.uint8]:
         return _decode(source, channels, Place(getattr(source, "filename", "") or "image"))
     if isinstance(source, str | os.PathLike):
         with _opened(Path(source)) as image:
-            return _decode(image, channels, Place(Path(source)))
+            pixels = _decode(image, channels, Place(Path(source)))
+            _warn_of_further_frames(image, Place(Path(source)))
+            return pixels
     raise Place("image").error(
         f"a {type(source).__name__} is not a picture.",
         "Pass a path, a PIL.Image or an RGB uint8 array of shape (height, width, 3).",
@@ -82,15 +84,12 @@ def _from_array(array: NDArray[Any], channels: int) -> NDArray[np.uint8]:
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     place = Place(path)
-    # Pillow's own bound is process-wide and would refuse pictures that are within ours.
-    if Image.MAX_IMAGE_PIXELS is not None:
-        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, limits.PICTURE_PIXELS.value)
     with open_input(path, "a picture") as (file, size):
         if not size:
             raise place.error("the file is empty.", "Replace it or leave it out.")
         _check_webp_canvas(file.read(_WEBP_HEADER_BYTES), place)
         try:
-            image = Image.open(file, formats=_FORMATS)
+            image = open_image(file)
         except UnidentifiedImageError:
             file.seek(0)
             refuse_other_kinds(file.read(HEAD_BYTES), place, "a picture")
@@ -98,8 +97,6 @@ def _opened(path: Path) -> Iterator[Image.Image]:
                 "this is not a picture, or its header is damaged.",
                 "Replace it with a JPEG, PNG, BMP, TIFF or WebP file, or leave it out.",
             ) from None
-        except Image.DecompressionBombError:
-            raise limits.PICTURE_PIXELS.error(place) from None
         except Exception as error:
             raise _damaged(place, error) from None
         limits.PICTURE_PIXELS.check(image.width * image.height, place)
@@ -120,7 +117,7 @@ def _decode(image: Image.Image, channels: int, place: Place) -> NDArray[np.uint8
     # Pillow narrows 16-bit colour by itself; only the undecoded tiles tell the depth.
     deep = any(";16" in str(tile[3]) for tile in getattr(image, "tile", ()))
     try:
-        image.load()
+        image = load_image(image)
         turn = _UPRIGHT.get(_orientation(image))
         if image.mode == "F" or image.mode.startswith("I"):
             image, deep = _to_eight_bits(image, place), True
@@ -134,13 +131,34 @@ def _decode(image: Image.Image, channels: int, place: Place) -> NDArray[np.uint8
         raise _damaged(place, error) from None
     if turn is not None:
         image = image.transpose(turn)
-    pixels = np.array(image).reshape(image.height, image.width, channels)
+    pixels = _copied(image, channels)
     if deep and pixels[..., :3].max() < _NEARLY_BLACK:
         place.warn(
             "this 16-bit picture is nearly black when scaled by its full range; "
             "stretch its values to 0..65535."
         )
     return pixels
+
+
+def _copied(image: Image.Image, channels: int) -> NDArray[np.uint8]:
+    """In strips: `np.array` makes two more whole copies, whose pages cost as much as decoding."""
+    pixels = np.empty((image.height, image.width, channels), np.uint8)
+    rows = min(-(-_STRIP_PIXELS // image.width), image.height)
+    strip = Image.new(image.mode, (image.width, rows))
+    for top in range(0, image.height, rows):
+        strip.paste(image, (0, -top))
+        part = pixels[top : top + rows].reshape(-1)
+        part[:] = np.frombuffer(strip.tobytes(), np.uint8, part.size)
+    return pixels
+
+
+def _warn_of_further_frames(image: Image.Image, place: Place) -> None:
+    has_more = False
+    with suppress(Exception):  # the first frame is whole, whatever follows
+        # What a camera adds to a JPEG is a preview or a depth map.
+        has_more = image.format != "MPO" and getattr(image, "is_animated", False)
+    if has_more:
+        place.warn("only the first of its frames or pages is read.")
 
 
 def _orientation(image: Image.Image) -> int:
@@ -164,6 +182,11 @@ def _to_eight_bits(image: Image.Image, place: Place) -> Image.Image:
 def _damaged(place: Place, error: Exception) -> DarknetError:
     if isinstance(error, MemoryError):
         return place.error("there is not enough memory to decode it.", "Scale it down first.")
+    if isinstance(error, Image.DecompressionBombError):
+        return place.error(
+            "Pillow refuses a WebP or GIF that is over twice its Image.MAX_IMAGE_PIXELS.",
+            "Scale it down, or convert it to JPEG or PNG.",
+        )
     return place.error(
         f"the picture is truncated or damaged ({error}).", "Replace it or leave it out."
     )

@@ -1,11 +1,12 @@
 import io
 import struct
 import zlib
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import Image, ImageFile
 
 from numba_darknet.errors import DarknetError, DarknetWarning
 from numba_darknet.formats.pictures import find_pictures, read_picture
@@ -141,6 +142,85 @@ def test_sources_are_files_folders_wildcards_and_lists(write, tmp_path, pixels):
     assert find_pictures([tmp_path / "in"]) == [a, b, c]
     assert find_pictures([f"{tmp_path}/**/b.*", a]) == [b, a]
     assert [path.name for path in find_pictures([listed])] == ["b.jpg", "gone.jpg"]
-    for source in (tmp_path, f"{tmp_path}/*.gif"):
+    (tmp_path / "empty").mkdir()
+    for source in (tmp_path / "empty", f"{tmp_path}/*.gif"):
         with pytest.raises(DarknetError, match="no picture"):
             find_pictures([source])
+
+
+@pytest.mark.parametrize("kind", ["GIF", "PPM", "JPEG2000", "TIFF", "BMP"])
+def test_a_picture_of_any_name_is_found_in_a_folder(write, pixels, kind):
+    path = write("in/a.download", encode(pixels, kind))
+    assert find_pictures([path.parent]) == [path]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "told"),
+    [
+        ("deep/er/b.jpg", b"x", "deep left out: subfolders"),
+        (".b.jpg", b"x", r"\.b\.jpg left out: hidden"),
+        ("clip.mp4", b"x", r"clip\.mp4 left out: videos"),
+        ("clip.dat", (b"G\x40" + bytes(186)) * 9, r"clip\.dat left out: videos"),
+        ("b.tga", b"\0\0\2", r"b\.tga left out: not a known kind"),
+    ],
+)
+def test_what_a_folder_leaves_out_is_named(write, pixels, name, content, told):
+    path = write("in/a.png", encode(pixels))
+    write("in/labels/a.txt", "0 .5 .5 .1 .1")
+    write(f"in/{name}", content)
+    with pytest.warns(DarknetWarning, match=told):
+        assert find_pictures([path.parent]) == [path]
+
+
+@pytest.mark.parametrize("kind", ["GIF", "TIFF", "WEBP", "PNG"])
+def test_further_frames_are_not_passed_over_in_silence(write, pixels, kind):
+    content = encode(pixels, kind, save_all=True, append_images=[Image.fromarray(~pixels)])
+    with pytest.warns(DarknetWarning, match="only the first"):
+        read_picture(write("a", content))
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("options", [{}, {"restart_marker_rows": 1}, {"optimize": True}])
+def test_a_jpeg_may_lack_its_end_marker_but_no_other_byte(write, rng, progressive, options):
+    exif = Image.Exif()
+    exif[0x112] = 6
+    noise = rng.integers(0, 256, (24, 9, 3), dtype=np.uint8)
+    content = encode(noise, "JPEG", progressive=progressive, exif=exif, **options)
+    whole = read_picture(write("a", content))
+    for missing in 1, 2:
+        assert_array_equal(read_picture(write("a", content[:-missing])), whole)
+        assert_array_equal(read_picture(Image.open(io.BytesIO(content[:-missing]))), whole)
+    for end in range(len(content) - 3, content.index(b"\xff\xda"), -1):
+        with pytest.raises(DarknetError, match="damaged"):
+            read_picture(write("a", content[:end]))
+
+
+@pytest.mark.parametrize("options", [{}, {"optimize": True}, {"progressive": True}])
+def test_a_jpeg_cut_in_its_last_block_never_gives_other_pixels(options):
+    """Faint noise has short codes, which any few bytes are likely to imitate."""
+    for seed in range(40):
+        faint = np.random.default_rng(seed).integers(100, 116, (24, 9, 3), dtype=np.uint8)
+        content = encode(faint, "JPEG", **options)
+        whole = read_picture(Image.open(io.BytesIO(content)))
+        for missing in range(3, 8):
+            with suppress(DarknetError):
+                assert_array_equal(read_picture(Image.open(io.BytesIO(content[:-missing]))), whole)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP", "TIFF", "GIF"])
+def test_pillows_settings_neither_count_nor_change(write, rng, monkeypatch, kind):
+    exif = Image.Exif()
+    exif[0x112] = 6
+    content = encode(rng.integers(0, 256, (300, 400, 3), dtype=np.uint8), kind, exif=exif)
+    expected = read_picture(write("a", content))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    assert_array_equal(read_picture(write("a", content)), expected)
+    with pytest.raises(DarknetError, match="damaged"):
+        read_picture(write("a", content[: len(content) // 2]))
+    assert (Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES) == (100, True)
+
+
+def test_a_picture_of_several_strips_is_copied_whole(rng):
+    large = rng.integers(0, 256, (701, 333, 3), dtype=np.uint8)
+    assert_array_equal(read_picture(Image.fromarray(large)), large)

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,11 @@ def bbox2points(bbox: Sequence[float]) -> tuple[int, int, int, int]:
 
 
 def class_colors(names: Iterable[str]) -> dict[str, Colour]:
-    """Three random bytes for each name. `random.seed` fixes them."""
-    return {name: (_byte(), _byte(), _byte()) for name in names}
+    """Three random bytes for each name. `random.seed` fixes them, and its state stays as it is."""
+    copy = random.Random()
+    copy.setstate(random.getstate())
+    byte = partial(copy.randint, 0, 255)
+    return {name: (byte(), byte(), byte()) for name in names}
 
 
 def print_detections(detections: Found, coordinates: bool = False) -> None:
@@ -53,10 +57,6 @@ def draw_boxes(
             text = name.decode(errors="replace") if isinstance(name, bytes) else str(name)
             _write(pixels, f"{text} [{float(confidence):.2f}]", left, top, colour)
     return image
-
-
-def _byte() -> int:
-    return random.randint(0, 255)
 
 
 def _span(start: int, end: int) -> slice:

@@ -12,6 +12,7 @@ import numpy as np
 from cuda.bindings import nvjitlink
 from llvmlite import ir
 from numba import cuda, types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.cuda.compiler import compile_cuda
 from numba.cuda.cudadrv import nvvm
 
@@ -26,9 +27,6 @@ from numba_darknet.targets.lowering.records import Specialiser
 from numba_darknet.targets.lowering.types import F32, I32, I64, Call, PointerType
 
 SHARED_ADDRESS_SPACE = 3
-
-# NumPy 2.5 dropped this name, which numba-cuda looks up when it first compiles.
-vars(np).setdefault("row_stack", np.vstack)
 
 
 class Assembled(NamedTuple):
@@ -61,7 +59,15 @@ specialiser = Specialiser(_jit)
 def lowered(variant: Variant) -> Any:
     """Numba's result for the entry function, whose library holds its callees too."""
     kinds = specialiser.record(variant.layout), types.int64, PointerType(Floats)
-    return specialiser.function(variant.entry).compile_device(kinds)
+    # NumPy 2.5 dropped this name, which numba-cuda looks up when it first compiles.
+    with global_compiler_lock:
+        if is_lent := not hasattr(np, "row_stack"):
+            vars(np)["row_stack"] = np.vstack
+        try:
+            return specialiser.function(variant.entry).compile_device(kinds)
+        finally:
+            if is_lent:
+                del vars(np)["row_stack"]
 
 
 @cache
