@@ -4,13 +4,11 @@ A file can wait for the network, so it gives every frame. A live stream cannot.
 """
 
 import errno
-import time
-from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from itertools import chain
 from tempfile import TemporaryFile, gettempdir
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import av
 from av.container import InputContainer
@@ -18,7 +16,7 @@ from av.container import InputContainer
 from numba_darknet.background import read_ahead
 from numba_darknet.errors import Place
 from numba_darknet.video import live
-from numba_darknet.video.frames import Frame, frame_rate
+from numba_darknet.video.frames import Frame
 from numba_darknet.video.reading import (
     JOINING,
     Packets,
@@ -28,22 +26,18 @@ from numba_darknet.video.reading import (
     video_stream,
 )
 from numba_darknet.video.sources import Stream
+from numba_darknet.video.unmeasured import read_unmeasured
 
 _WEB = "http", "https"
 _MP4_STARTS = b"ftyp", b"mdat", b"wide", b"free"
 _ENDLESS_SIZES = 2**31 - 1, 2**32 - 1  # which some cameras state, as they do absurd ones
 _ABSURD_SIZE = 2**40
-# An unmeasured download is watched. A live server sends a few seconds at once, and then slows down.
-_WATCH_SECONDS = 1.0
-_QUICK = 2  # seconds of video per second
-_LONGEST_BURST = 60  # seconds of video
-_MOST_WATCHED_BYTES = 2**27
 
 
 class _Opened(NamedTuple):
     container: InputContainer
     packets: Packets
-    is_file: bool
+    kind: Literal["file", "live", "unmeasured"]
 
 
 def read_address(source: Stream, stopped: Callable[[], bool]) -> Generator[Frame]:
@@ -51,12 +45,13 @@ def read_address(source: Stream, stopped: Callable[[], bool]) -> Generator[Frame
     with ExitStack() as stack:
         if (opened := _open(source, place, stack, stopped)) is None:
             return
-        container, packets, is_file = opened
-        if is_file:
-            stack.enter_context(container)
-            frames = read_ahead(read_container(container, packets, place))
-        else:
+        container, packets, kind = opened
+        if kind == "live":
             frames = live.read_live(container, packets, place, stopped)
+        elif kind == "file":
+            frames = read_ahead(read_container(stack.enter_context(container), packets, place))
+        else:
+            frames = read_unmeasured(stack.enter_context(container), packets, place)
         yield from stack.enter_context(closing(frames))
 
 
@@ -72,7 +67,9 @@ def _open(
     try:
         if source.address.scheme not in _WEB:
             container = _connect(url)
-            return _Opened(container, packets_of(container), bool(container.duration))
+            return _Opened(
+                container, packets_of(container), "file" if container.duration else "live"
+            )
         return _open_web(url, place) or _download(url, place, stack, stopped)
     except av.ExitError:
         cause = f"no answer for {live.PATIENCE:g} seconds"
@@ -101,21 +98,20 @@ def _open_web(url: str, place: Place) -> _Opened | None:
     stream, packets = video_stream(container, place), packets_of(container)
     kind, size = container.format.name.partition(",")[0], container.size or 0
     if kind in live.PLAYLISTS:  # the size is that of the list, and only a finished one has a length
-        return _Opened(container, packets, bool(container.duration))
+        return _Opened(container, packets, "file" if container.duration else "live")
     if kind == "mpjpeg":
-        return _Opened(container, packets, False)
+        return _Opened(container, packets, "live")
     is_measured = 0 < size < _ABSURD_SIZE and size not in _ENDLESS_SIZES
     packets = packets if is_measured else _to_the_hang_up(packets)
     if kind == "mov" and stream.frames:
         if start := _from_the_start(stream, packets):
-            return _Opened(container, chain(start, packets), True)
+            return _Opened(container, chain(start, packets), "file")
         container.close()
         return None
     # These formats state their length. For the others, FFmpeg's is a guess.
     if is_measured or (container.duration and kind in ("matroska", "flv", "avi")):
-        return _Opened(container, packets, True)
-    watched, is_file = _watch(stream, packets)
-    return _Opened(container, chain(watched, packets), is_file)
+        return _Opened(container, packets, "file")
+    return _Opened(container, packets, "unmeasured")
 
 
 def _from_the_start(stream: av.VideoStream, packets: Packets) -> "list[av.Packet[Any]] | None":
@@ -158,7 +154,7 @@ def _download(
                 "Set TMPDIR to a folder with room for it.",
             ) from None
     container = open_file(file, place)
-    return _Opened(container, packets_of(container), True)
+    return _Opened(container, packets_of(container), "file")
 
 
 def _to_the_hang_up(packets: Packets) -> Packets:
@@ -168,23 +164,3 @@ def _to_the_hang_up(packets: Packets) -> Packets:
     except OSError as error:
         if error.errno != errno.EIO:
             raise
-
-
-def _watch(stream: av.VideoStream, packets: Packets) -> tuple[Packets, bool]:
-    """Reads the start, and tells a file by its end or by its coming faster than it plays."""
-    watched: deque[av.Packet[Any]] = deque()
-    size, seconds, seconds_before, since = 0, 0.0, 0.0, time.monotonic()
-    is_file = True
-    for packet in packets:
-        watched.append(packet)
-        size += packet.size
-        if packet.stream.index == stream.index:
-            seconds += (packet.duration or 0) * packet.time_base or 1 / frame_rate(stream)
-        if seconds > _LONGEST_BURST or size > _MOST_WATCHED_BYTES:
-            break
-        if (waited := time.monotonic() - since) > _WATCH_SECONDS:
-            if seconds - seconds_before < _QUICK * waited:
-                is_file = False
-                break
-            seconds_before, since = seconds, time.monotonic()
-    return (watched.popleft() for _ in range(len(watched))), is_file

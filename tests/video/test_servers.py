@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 from support.footage import cell_of, cells_in, pitches, read_frames, write_video
 
-from numba_darknet.video import live, remote
+from numba_darknet import DarknetWarning
+from numba_darknet.video import live, remote, unmeasured
 from numba_darknet.video.sources import live_source
 
 BROWSERS_WEBM = {"codec": "libvpx", "options": {"live": "1"}}
@@ -61,13 +62,19 @@ class Files(SimpleHTTPRequestHandler):
         self.begin(Content_Length=len(content))
         trickle(content, 1.2, self.wfile.write)
 
+    def halting(self, content):
+        self.begin()
+        self.wfile.write(content[: len(content) // 2])
+        time.sleep(1.2)
+        self.wfile.write(content[len(content) // 2 :])
+
     def live(self, content):
         self.begin()
-        trickle(content, 10, self.wfile.write)
+        trickle(content, 4, self.wfile.write)
 
     def endless(self, content):
         self.begin(Content_Length=2**31 - 1)
-        trickle(content, 10, self.wfile.write)
+        trickle(content, 4, self.wfile.write)
 
     def guarded(self, content):
         if self.headers["Authorization"]:
@@ -209,6 +216,36 @@ def test_a_live_playlist_is_followed_at_its_own_pace(server):
     assert (second.number - first.number) / 10 == pytest.approx(second.time, abs=0.4)
 
 
+def worked_through(address, seconds):
+    """The frames that a caller gets who needs `seconds` for each."""
+    frames = []
+    for frame in remote.read_address(live_source(address), lambda: False):
+        frames.append(frame)
+        time.sleep(seconds)
+    return frames
+
+
+@pytest.fixture
+def _impatient(monkeypatch):
+    monkeypatch.setattr(unmeasured, "_MOST_LAG", 0.2)
+    monkeypatch.setattr(unmeasured, "_WATCH_SECONDS", 0.3)
+
+
+@pytest.mark.usefixtures("_impatient")
+@pytest.mark.parametrize("manner", ["halting", pytest.param("unmeasured", marks=pytest.mark.slow)])
+def test_a_file_of_unknown_length_waits_for_a_slow_caller(server, manner):
+    write_video("a.ts", 150, rate=100, noisy=True)
+    frames = worked_through(f"{server.address}/a.ts?{manner}", 0.02)
+    assert [frame.number for frame in frames] == list(range(1, 151))
+
+
+@pytest.mark.slow
+def test_a_file_that_comes_no_faster_than_it_plays_gives_every_frame(detect, server):
+    write_video("a.webm", 40, noisy=True, **BROWSERS_WEBM)
+    assert_whole(detect(f"{server.address}/a.webm?live", "--json", "-"), 40)
+
+
+@pytest.mark.usefixtures("_impatient")
 @pytest.mark.parametrize(
     ("name", "making"),
     [
@@ -218,10 +255,12 @@ def test_a_live_playlist_is_followed_at_its_own_pace(server):
         pytest.param("a.mp4?live", FRAGMENTED, marks=pytest.mark.slow),
     ],
 )
-def test_a_stream_that_comes_as_it_plays_is_live(server, name, making):
-    write_video(name.partition("?")[0], 100, noisy=True, **making)
-    first, _ = first_two_frames(f"{server.address}/{name}")
-    assert first.track.is_live
+def test_a_slow_caller_skips_through_a_stream_that_comes_as_it_plays(server, name, making):
+    write_video(name.partition("?")[0], 200, rate=50, noisy=True, **making)
+    with pytest.warns(DarknetWarning, match="frames are dropped"):
+        frames = worked_through(f"{server.address}/{name}", 0.1)
+    assert len(frames) < 100
+    assert (frames[-1].number, frames[-1].time) == (200, pytest.approx(3.98, abs=0.05))
 
 
 def test_rtsp_is_live(detect):
