@@ -1,6 +1,5 @@
 """Scoring a classifier on labelled pictures: its part of `nd map`."""
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -26,17 +25,17 @@ def evaluate_classifier(
     graph: Graph,
     weights: StrPath,
     json: StrPath | None,
+    overwrite: bool,
     computing: DeviceOptions,
     on_picture: Callable[[int, int], None] | None,
 ) -> Accuracy:
     class_data = read_class_data(Path(data), label_count(graph), graph.path)
     file = class_data.file
-    prepare_json(json, data, graph.path, weights, file.train, file.valid, file.names, file.labels)
-    if file.valid is None and file.train is not None:
-        if not file.path.is_dir() or file.train != file.path:
-            file.place("valid").warn("valid is not set, so the training pictures are scored.")
+    prepare_json(json, *file.files, graph.path, weights, overwrite=overwrite)
+    if file.train == file.path:  # a folder of classes, which was given to be scored
         samples = class_data.pictures("train")
     else:
+        file.require_valid()
         samples = class_data.pictures("valid")
         with suppress(DarknetError):  # scoring does not need the training pictures
             warn_of_overlap(class_data, class_data.pictures("train"), samples)
@@ -76,9 +75,4 @@ def score_classifier(
 def warn_of_overlap(
     data: ClassData, train: Sequence[LabelledPicture], valid: Sequence[LabelledPicture]
 ) -> None:
-    shared = {os.path.realpath(sample.picture) for sample in valid}
-    shared.intersection_update(os.path.realpath(sample.picture) for sample in train)
-    if shared:
-        data.file.place("valid").warn(
-            f"valid shares {len(shared)} pictures with train, which flatters the score."
-        )
+    data.file.warn_of_shared((one.picture for one in train), (one.picture for one in valid))

@@ -26,9 +26,14 @@ _FAINT, _BLUE = "#c3c8cf", np.array([31, 99, 196])
 _MARGIN, _CELL = 400, 84
 
 
+def plot_paths(folder: Path) -> tuple[Path, Path]:
+    return folder / "precision_recall.png", folder / "confusion.png"
+
+
 def save_plots(folder: Path, result: FullEvaluation) -> None:
-    _save_curves(folder / "precision_recall.png", result)
-    _save_confusion(folder / "confusion.png", result)
+    curves, confusion = plot_paths(folder)
+    _save_curves(curves, result)
+    _save_confusion(confusion, result)
 
 
 def _save_curves(path: Path, result: FullEvaluation) -> None:

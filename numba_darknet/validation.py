@@ -1,6 +1,5 @@
 """Scoring a network on labelled pictures: `nd map`."""
 
-import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
@@ -15,19 +14,21 @@ from numba_darknet.class_validation import evaluate_classifier
 from numba_darknet.classifier import label_count
 from numba_darknet.device_flags import device_options
 from numba_darknet.errors import DarknetError, Place, raise_all
-from numba_darknet.formats.coco_results import CocoResults
 from numba_darknet.formats.datafile import DataFile, read_data
 from numba_darknet.formats.dataset import Sample, read_dataset
-from numba_darknet.formats.files import StrPath, exists, find_file, make_folder
+from numba_darknet.formats.files import StrPath
+from numba_darknet.formats.ignored import read_ignored
 from numba_darknet.formats.json_report import prepare_json, write_json
-from numba_darknet.formats.labels import label_path, read_labels
 from numba_darknet.formats.lists import scan_list
+from numba_darknet.formats.outputs import prepare_outputs
 from numba_darknet.formats.pictures import read_picture
+from numba_darknet.formats.submissions import CocoResults
 from numba_darknet.graph.graph import Graph
 from numba_darknet.model import read_graph
 from numba_darknet.network import Network, load
 from numba_darknet.results import Detection
-from numba_darknet.score_plots import save_plots
+from numba_darknet.score_plots import plot_paths, save_plots
+from numba_darknet.scoring.coco_ids import result_ids
 from numba_darknet.scoring.details import FullEvaluation, FullTally
 from numba_darknet.scoring.detections import require_detector
 from numba_darknet.scoring.mean_ap import Tally
@@ -53,6 +54,7 @@ def evaluate(
     plots: StrPath | None = None,
     coco_results: StrPath | None = None,
     coco_annotations: StrPath | None = None,
+    overwrite: bool = False,
     device: str | None = "auto",
     cpu: bool = False,
     gpu: bool = False,
@@ -68,6 +70,7 @@ def evaluate(
     which precision, recall and the counts are taken; it does not change the mAP.
     `plots` is a folder for the precision-recall curves and the confusion matrix. `coco_results`
     is a file for the detections in COCO's form, with the ids of `coco_annotations` if given.
+    `overwrite` lets these replace files that nd did not write, or that were changed since.
 
     A classifier gets its top-1 and top-k accuracy instead, and `data` may be a folder.
     An official model's name as `cfg` needs no `weights`.
@@ -85,32 +88,32 @@ def evaluate(
         if (iou, points, thresh, letterbox) != (0.5, 0, 0.25, None) or plots or coco_results:
             cause = "this is a classifier, but flags for detectors are given."
             raise Place(graph.path).error(cause, "Leave out all but --json and the device's flags.")
-        return evaluate_classifier(data, graph, weights, json, computing, _on_picture)
+        return evaluate_classifier(data, graph, weights, json, overwrite, computing, _on_picture)
     data_file = read_data(data)
-    list_path = _validation_list(data_file)
-    inputs = data, cfg, weights, list_path, data_file.train, data_file.names, coco_annotations
-    prepare_json(json, *inputs)
-    _prepare_coco_results(coco_results, json, inputs)
+    list_path = data_file.require_valid()
+    inputs = *data_file.files, cfg, weights, coco_annotations
+    prepare_json(json, *inputs, overwrite=overwrite)
+    _prepare_coco_results(coco_results, [*inputs, json], overwrite)
     if plots is not None:
-        make_folder(Path(plots), "--plots")
+        others = *inputs, json, coco_results
+        prepare_outputs(plot_paths(Path(plots)), others, flag="--plots", overwrite=overwrite)
     net = load(Path(cfg), Path(weights), **computing)
     classes = require_detector(net._graph)
     names = data_file.class_names(classes, cfg)
     samples = read_dataset(list_path, classes, data_file.path.parent)
-    if data_file.valid and data_file.train and exists(data_file.train):
-        warn_of_shared_pictures(data_file, (sample.picture for sample in samples))
-    difficult = read_difficult(data_file, classes, len(samples))
+    pictures = [sample.picture for sample in samples]
+    warn_of_shared_pictures(data_file, pictures)
+    ignored = read_ignored(data_file, classes, pictures)
     listed = None
     if coco_results is not None:
-        ids = Path(coco_annotations) if coco_annotations else None
-        listed = CocoResults([sample.picture for sample in samples], names, ids)
+        ids = result_ids(pictures, names, Path(coco_annotations) if coco_annotations else None)
+        listed = CocoResults(*ids, clip=False)  # the boxes that are scored here
 
     tally = FullTally(names, iou, thresh)
-    pictures = [sample.picture for sample in samples]
-    for index, found, _ in detect_all(net, pictures, letterbox, _on_picture):
-        tally.add(_rows(found), samples[index].boxes, difficult[index] if difficult else None)
+    for index, found, size in detect_all(net, pictures, letterbox, _on_picture):
+        tally.add(_rows(found), samples[index].boxes, ignored[index] if ignored else None)
         if listed:
-            listed.add(index, found)
+            listed.add(index, found, size)
     result = tally.full_result(points)
     if listed and coco_results:
         listed.save(Path(coco_results))
@@ -124,12 +127,12 @@ def tally_of(
     net: Network,
     samples: Sequence[Sample],
     names: Sequence[str],
-    difficult: Sequence[NDArray[np.float32]] | None,
+    ignored: Sequence[NDArray[np.float32]] | None,
 ) -> Tally:
     """For the mAP@0.5 of a training run."""
     tally = Tally(names)
     for index, found, _ in detect_all(net, [sample.picture for sample in samples], None, None):
-        tally.add(_rows(found), samples[index].boxes, difficult[index] if difficult else None)
+        tally.add(_rows(found), samples[index].boxes, ignored[index] if ignored else None)
     return tally
 
 
@@ -162,23 +165,6 @@ def _rows(found: list[Detection]) -> NDArray[np.float64]:
     return np.array([(one.class_id, one.confidence, *one.box) for one in found])
 
 
-def read_difficult(data: DataFile, classes: int, count: int) -> list[NDArray[np.float32]] | None:
-    """For each of `count` validation pictures, the boxes that are neither right nor wrong."""
-    if data.difficult is None:
-        return None
-    # Only the label files of this list matter, so its pictures need not exist.
-    pictures, _ = scan_list(data.require("difficult"), data.path.parent)
-    if len(pictures) != count:
-        raise data.place("difficult").error(
-            f"this list has {len(pictures)} lines, but the validation list has {count}.",
-            "Give both a line for each picture, in the same order.",
-        )
-    paths = (str(label_path(picture)) for picture in pictures)
-    folders = data.require("difficult").parent, data.path.parent
-    place = data.place("difficult")
-    return [read_labels(find_file(path, place, *folders), classes) for path in paths]
-
-
 def _classifier_graph(cfg: StrPath) -> Graph | None:
     """Quietly, since loading the network gives its warnings again."""
     with warnings.catch_warnings(action="ignore"):
@@ -198,18 +184,11 @@ def _check_settings(iou: float, points: int, thresh: float) -> None:
 
 
 def _prepare_coco_results(
-    target: StrPath | None, json: StrPath | None, inputs: Sequence[StrPath | None]
+    target: StrPath | None, others: Sequence[StrPath | None], overwrite: bool
 ) -> None:
-    if target is not None and (target == "-" or (json and Path(json) == Path(target))):
-        raise Place(f"--coco-results {target}").error("it needs a file of its own.", "Name one.")
-    prepare_json(target, *inputs, flag="--coco-results")
-
-
-def _validation_list(data: DataFile) -> Path:
-    if data.valid is None and data.train is not None:
-        data.place("valid").warn("valid is not set, so the training pictures are scored.")
-        return data.require("train")
-    return data.require("valid")
+    if target == "-":
+        raise Place("--coco-results -").error("it needs a file of its own.", "Name one.")
+    prepare_outputs([target], others, flag="--coco-results", overwrite=overwrite)
 
 
 def warn_of_shared_pictures(data: DataFile, pictures: Iterable[Path]) -> None:
@@ -218,9 +197,4 @@ def warn_of_shared_pictures(data: DataFile, pictures: Iterable[Path]) -> None:
         trained, _ = scan_list(data.require("train"), data.path.parent)
     except DarknetError:
         return  # scoring does not need the training list
-    shared = set(map(os.path.realpath, pictures))
-    shared.intersection_update(map(os.path.realpath, trained))
-    if shared:
-        data.place("valid").warn(
-            f"valid shares {len(shared)} pictures with train, which flatters the score."
-        )
+    data.warn_of_shared(trained, pictures)

@@ -26,18 +26,23 @@ def anchors(
     size: options.Size = None,
     seed: Annotated[int, typer.Option("--seed", min=0, metavar="N", help="For k-means.")] = 0,
     json: options.Json = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Find anchors for the training boxes of a .data file."""
     from numba_darknet.formats.datafile import read_data
     from numba_darknet.formats.dataset import read_dataset
+    from numba_darknet.formats.outputs import prepare_outputs
     from numba_darknet.formats.pictures import picture_size
     from numba_darknet.model import read_graph
     from numba_darknet.project import anchors as finding
     from numba_darknet.project.report import boxes_per_class
     from numba_darknet.training.check import classes_of_data
 
-    prepare_json(json, data, cfg)
     data_file, sides = read_data(data), options.parse_size(size)
+    prepare_json(json, *data_file.files, cfg, overwrite=overwrite)
+    if is_darknets := line_of(context).is_darknets:
+        files = reports.ANCHOR_FILES
+        prepare_outputs(files, data_file.files, flag="another current folder", overwrite=overwrite)
     graph = read_graph(cfg, size=sides, lenient=True) if cfg else None
     slots = finding.anchor_count(graph) if graph else _DEFAULT_COUNT
     if not slots:
@@ -57,7 +62,7 @@ def anchors(
         f"{len(boxes):,} boxes at {sides[0]} x {sides[1]}; "
         f"their mean IoU with the best anchor is {found.mean_iou:.2%}."
     )
-    if is_darknets := line_of(context).is_darknets:
+    if is_darknets:
         reports.save_anchors(found, sides[0], counts, console)
     elif graph and len(found.sizes) == slots:
         for index, keys in sorted(finding.head_keys(graph, found.sizes).items()):

@@ -1,5 +1,6 @@
 """`nd check`: every fault in a training's input, before any time is spent on it."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,7 +17,7 @@ from numba_darknet.cli.output import (
     show_error,
     write_json,
 )
-from numba_darknet.errors import Place, warn
+from numba_darknet.errors import DarknetError, Place, warn, without_warnings
 
 if TYPE_CHECKING:
     from numba_darknet.project.report import ClassCount
@@ -43,10 +44,12 @@ def check(
     ] = None,
     json: options.Json = None,
     threads: options.Threads = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Report every fault in a detector's cfg, names, weights, lists, pictures and labels."""
     from numba_darknet.cli.train_display import TrainingDisplay
-    from numba_darknet.formats.files import make_folder
+    from numba_darknet.formats.datafile import read_data
+    from numba_darknet.formats.outputs import prepare_outputs
     from numba_darknet.project import report as reporting
     from numba_darknet.targets.cpu.machine import usable_cores
     from numba_darknet.training.settings import parse_assignments
@@ -54,11 +57,13 @@ def check(
 
     if assignments and cfg is None:
         raise Place("--set").error("it changes a cfg, but none is given.", "Add CFG after DATA.")
-    if sheet is not None:
-        if sheet.suffix.lower() not in (".png", ".jpg", ".jpeg"):
-            raise Place(f"--sheet {sheet}").error("not a .png or .jpg file.", "Try sheet.jpg.")
-        make_folder(sheet.parent, "--sheet")
-    prepare_json(json, data, cfg, weights)
+    if sheet is not None and sheet.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise Place(f"--sheet {sheet}").error("not a .png or .jpg file.", "Try sheet.jpg.")
+    inputs = [data, cfg, weights]
+    with suppress(DarknetError), without_warnings():  # the check itself reports these
+        inputs += read_data(data).files
+    prepare_outputs([sheet], [*inputs, json], flag="--sheet", overwrite=overwrite)
+    prepare_json(json, *inputs, overwrite=overwrite)
     console = results_console(json)
     with TrainingDisplay(console) as display:
         request = Request(

@@ -54,6 +54,7 @@ def mean_average_precision(
             "--coco-annotations", metavar="FILE", help="A COCO file whose ids those results use."
         ),
     ] = None,
+    overwrite: options.Overwrite = False,
     *,
     computing: options.DeviceOptions,
 ) -> None:
@@ -81,6 +82,7 @@ def mean_average_precision(
             plots=plots,
             coco_results=coco_results,
             coco_annotations=coco_annotations,
+            overwrite=overwrite,
             _on_picture=advance,
             **computing,
         )

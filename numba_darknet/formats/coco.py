@@ -15,6 +15,16 @@ _WHAT = "a COCO annotation file"
 _PEEK_BYTES = 1 << 20
 _KEYS = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
 
+# Darknet's coco.names spells six of COCO's categories in its own way.
+_OFFICIAL_NAMES = {
+    "motorbike": "motorcycle",
+    "aeroplane": "airplane",
+    "sofa": "couch",
+    "pottedplant": "potted plant",
+    "diningtable": "dining table",
+    "tvmonitor": "tv",
+}
+
 Id = int | str
 
 
@@ -38,6 +48,11 @@ class CocoImage:
 class CocoFile:
     categories: dict[Id, str]  # in the order of their ids
     images: list[CocoImage]
+
+
+def official_name(name: str) -> str:
+    plain = name.lower().replace("_", " ")
+    return _OFFICIAL_NAMES.get(plain, plain)
 
 
 def seems_coco(path: Path) -> bool:

@@ -1,17 +1,20 @@
 """.data files, which name a data set's lists, class names and backup folder."""
 
+import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from numba_darknet.errors import Place
 from numba_darknet.formats import limits
 from numba_darknet.formats.entries import Entry, add_entry
-from numba_darknet.formats.files import QUOTED, StrPath, find_file, locate, plain_path
+from numba_darknet.formats.files import QUOTED, StrPath, exists, find_file, locate, plain_path
 from numba_darknet.formats.names import number_names, read_names
+from numba_darknet.formats.project_folder import locate_from, project_of
 from numba_darknet.formats.text import Doubts, nearest, quote_code, read_lines
 
-_PATH_KEYS = ("train", "valid", "names", "labels", "difficult", "backup")
+_PATH_KEYS = ("train", "valid", "names", "labels", "difficult", "crowds", "backup")
 _COUNT_KEYS = ("classes", "saveweights", "savelast", "top")
 # These steer only Darknet's `detector valid`.
 _KEYS = (*_PATH_KEYS, *_COUNT_KEYS, "eval", "results", "map")
@@ -29,10 +32,16 @@ class DataFile:
     names: Path | None = None
     labels: Path | None = None
     difficult: Path | None = None
+    crowds: Path | None = None
     backup: Path | None = None
     saveweights: int | None = None
     savelast: int | None = None
     top: int | None = None
+
+    @property
+    def files(self) -> list[Path | None]:
+        """Itself and the files that it names, which no output may replace."""
+        return [self.path, *(getattr(self, key) for key in _PATH_KEYS)]
 
     def place(self, key: str) -> Place:
         return self.entries[key].place if key in self.entries else Place(self.path)
@@ -43,9 +52,31 @@ class DataFile:
 
     def require(self, key: str) -> Path:
         """The existing file that `key` names."""
-        if getattr(self, key) is None:
+        path: Path | None = getattr(self, key)
+        if path is None:
             raise self.place(key).error(f"{key} is not set.", f"Add a line like {key} = {key}.txt")
+        if exists(path):
+            return path
         return find_file(_path_text(self.entries[key]), self.place(key), self.path.parent)
+
+    def require_valid(self) -> Path:
+        """What is scored. The training pictures never stand in for it."""
+        if self.valid is None and self.train is not None:
+            if self.path.is_dir():
+                cause = "it has no folder valid, val, validation or test to score."
+                fix = f"Add one. To score the training pictures, give {self.train} itself."
+            else:
+                cause = "valid is not set, so there is nothing to score."
+                fix = "Add a line like valid = valid.txt. To score the training pictures, "
+                fix += f"write valid = {self.text('train')}"
+            raise Place(self.path).error(cause, fix)
+        return self.require("valid")
+
+    def warn_of_shared(self, train: Iterable[Path], valid: Iterable[Path]) -> None:
+        if shared := set(map(os.path.realpath, valid)) & set(map(os.path.realpath, train)):
+            self.place("valid").warn(
+                f"valid shares {len(shared)} pictures with train, which flatters the score."
+            )
 
     def class_names(self, classes: int, cfg: StrPath) -> list[str]:
         """The names of the `classes` classes that `cfg` has; their numbers if none are given."""
@@ -74,9 +105,14 @@ def read_data(path: StrPath) -> DataFile:
             hint = f" Did you mean {match}?" if (match := nearest(key, _KEYS)) else ""
             entry.place.warn(f"the unknown key {quote_code(key)} is ignored.{hint}")
 
+    project = project_of(path)
+
     def path_of(key: str) -> Path | None:
-        text = _path_text(entries[key]) if key in entries else ""
-        return (locate(text, path.parent) or plain_path(text)) if text else None
+        if key not in entries or not (text := _path_text(entries[key])):
+            return None
+        if project and key == "backup":  # which may not exist yet: archives drop empty folders
+            return project / plain_path(text)
+        return locate_from(project, text, path.parent) or plain_path(text)
 
     def count_of(key: str) -> int | None:
         count = entries[key].integer() if key in entries else None
@@ -95,6 +131,7 @@ def read_data(path: StrPath) -> DataFile:
         names=path_of("names"),
         labels=path_of("labels"),
         difficult=path_of("difficult"),
+        crowds=path_of("crowds"),
         backup=path_of("backup"),
         saveweights=count_of("saveweights"),
         savelast=count_of("savelast"),

@@ -5,7 +5,8 @@ from pathlib import Path
 from numba_darknet.errors import DarknetError, Place
 from numba_darknet.formats import limits
 from numba_darknet.formats.addresses import without_secrets
-from numba_darknet.formats.files import StrPath, locate, places_tried, plain_path
+from numba_darknet.formats.files import StrPath, places_tried, plain_path
+from numba_darknet.formats.project_folder import locate_from, project_of
 from numba_darknet.formats.spelling import is_litter
 from numba_darknet.formats.text import Doubts, Line, quote, read_lines
 
@@ -22,16 +23,15 @@ def read_list(path: StrPath, *also_in: Path) -> list[Path]:
 
 def scan_list(path: Path, *also_in: Path) -> tuple[list[Path], DarknetError | None]:
     """All the paths, found or not, and the error about those that were not."""
-    lines = read_lines(path, "a picture list", limits.LIST_BYTES, limits.LIST_LINES)
-    lines = _without_litter(lines, path)
+    lines = list_lines(path)
     if not lines:
         raise Place(path).error("the list is empty: 0 pictures.", "Write one path per line.")
-    folders = (path.parent, *also_in)
+    folders, project = (path.parent, *also_in), project_of(path)
     pictures: list[Path] = []
     missing: list[Line] = []
     for line in lines:
-        found = locate(line.text, *folders)
-        pictures.append(found or plain_path(line.text))
+        found = locate_from(project, line.text, *folders)
+        pictures.append(found or (project or Path()) / plain_path(line.text))
         if found is None:
             missing.append(line)
     if not missing:
@@ -47,10 +47,10 @@ def scan_list(path: Path, *also_in: Path) -> tuple[list[Path], DarknetError | No
     )
 
 
-def _without_litter(lines: list[Line], path: Path) -> list[Line]:
-    """`find` and `dir` list the ._a.jpg that macOS puts beside a.jpg, and the like."""
+def list_lines(path: Path) -> list[Line]:
+    """Without the ._a.jpg that macOS puts beside a.jpg and the like, which `find` lists too."""
     kept, doubts = [], Doubts()
-    for line in lines:
+    for line in read_lines(path, "a picture list", limits.LIST_BYTES, limits.LIST_LINES):
         name = line.text.replace("\\", "/").rpartition("/")[2]
         if is_litter(name):
             message = f"{quote(name)} is a hidden file of macOS or Windows, and is left out."

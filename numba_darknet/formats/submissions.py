@@ -1,67 +1,66 @@
-"""The files of Darknet's `detector valid`, which VOC's and COCO's scorers read."""
+"""Detections in the files that VOC's and COCO's scorers read."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from numba_darknet.errors import Place
+from numba_darknet.formats.coco import Id
 from numba_darknet.formats.files import atomic_write
 from numba_darknet.results import Detection
 
-# A picture, its detections, and its width and height.
-Result = tuple[Path, Sequence[Detection], tuple[int, int]]
-
-_COCO_IDS = [n for n in range(1, 91) if n not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
 _NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x1f/\\:*?"<>|]')
 
+Size = tuple[int, int]
+Result = tuple[int, Sequence[Detection], Size]  # of the picture with that index
 
-def write_voc(prefix: str, results: Iterable[Result], names: Sequence[str]) -> None:
-    """A file for each class's name, with pixels counted from 1."""
-    paths = [f"{prefix}{_NOT_IN_FILE_NAMES.sub('_', name)}.txt" for name in names]
-    texts = {path: bytearray() for path in paths}
-    for picture, detections, (width, height) in results:
+
+class CocoResults:
+    """`images` and `categories` are the ids of the pictures and of the classes."""
+
+    def __init__(self, images: Sequence[Id], categories: Sequence[Id], *, clip: bool) -> None:
+        self._images, self._categories, self._clip = images, categories, clip
+        self._lines: list[str] = []
+
+    def add(self, index: int, detections: Sequence[Detection], size: Size) -> None:
         for one in detections:
-            left, top, right, bottom = (edge + 1 for edge in one.xyxy)
-            box = max(left, 1), max(top, 1), min(right, width), min(bottom, height)
-            line = f"{picture.stem} {one.confidence:f} {' '.join(f'{edge:f}' for edge in box)}\n"
+            left, top, right, bottom = _corners(one, size, self._clip)
+            result = {
+                "image_id": self._images[index],
+                "category_id": self._categories[one.class_id],
+                "bbox": [round(value, 3) for value in (left, top, right - left, bottom - top)],
+                "score": round(one.confidence, 7),
+            }
+            self._lines.append(json.dumps(result))
+
+    def save(self, path: Path) -> None:
+        with atomic_write(path, marked=True) as file:
+            file.write(("[\n" + ",\n".join(self._lines) + "\n]\n").encode())
+
+
+def voc_paths(prefix: str, names: Sequence[str]) -> list[Path]:
+    """The file of each class."""
+    return [Path(f"{prefix}{_NOT_IN_FILE_NAMES.sub('_', name)}.txt") for name in names]
+
+
+def write_voc(paths: Sequence[Path], pictures: Sequence[Path], results: Iterable[Result]) -> None:
+    """Pixels count from 1."""
+    texts = {path: bytearray() for path in paths}
+    for index, detections, size in results:
+        for one in detections:
+            left, top, right, bottom = (edge + 1 for edge in _corners(one, size, clip=True))
+            box = " ".join(f"{v:f}" for v in (left, top, min(right, size[0]), min(bottom, size[1])))
+            line = f"{pictures[index].stem} {one.confidence:f} {box}\n"
             texts[paths[one.class_id]] += line.encode(errors="surrogateescape")
     for path, text in texts.items():
-        with atomic_write(path, durable=False) as file:
+        with atomic_write(path, durable=False, marked=True) as file:
             file.write(text)
 
 
-def write_coco(path: Path, results: Iterable[Result], classes: int) -> None:
-    """With COCO's own ids for its 80 classes, and the digits that end a picture's name."""
-    if classes > len(_COCO_IDS):
-        raise Place("eval=coco").error(
-            f"COCO has {len(_COCO_IDS)} classes, but this network has {classes}.",
-            "Use nd map --coco-results FILE.",
-        )
-    owners: dict[int, Path] = {}
-    separator = ""
-    with atomic_write(path) as file:
-        file.write(b"[")
-        for picture, detections, (width, height) in results:
-            image_id = _image_id(picture, owners)
-            for one in detections:
-                left, top, right, bottom = one.xyxy
-                left, top = max(left, 0), max(top, 0)
-                box = left, top, min(right, width) - left, min(bottom, height) - top
-                record = (
-                    f'{{"image_id":{image_id}, "category_id":{_COCO_IDS[one.class_id]}, '
-                    f'"bbox":[{", ".join(f"{value:f}" for value in box)}], '
-                    f'"score":{one.confidence:f}}}'
-                )
-                file.write(f"{separator}\n{record}".encode())
-                separator = ","
-        file.write(b"\n]\n")
-
-
-def _image_id(picture: Path, owners: dict[int, Path]) -> int:
-    digits = re.search("[0-9]+$", picture.stem)
-    if not digits or owners.setdefault(int(digits[0]), picture) != picture:
-        raise Place(picture).error(
-            "its name does not end in a number of its own, which would be its image_id.",
-            "Rename it, or use nd map --coco-results FILE --coco-annotations FILE.",
-        )
-    return int(digits[0])
+def _corners(detection: Detection, size: Size, clip: bool) -> list[float]:
+    x, y, w, h = detection.box
+    edges = x - w / 2, y - h / 2, x + w / 2, y + h / 2
+    return [
+        side * (min(max(edge, 0), 1) if clip else edge)
+        for edge, side in zip(edges, size * 2, strict=True)
+    ]

@@ -34,7 +34,7 @@ def save_sheet(path: Path, inputs: Inputs, graph: Graph | None, seed: int) -> No
         boxes = augmenter.fill(planes, iteration + 1, row)
         corner = _GAP + index % _COLUMNS * across, _GAP + index // _COLUMNS * down
         sheet.paste(_tile(planes, boxes, inputs.names, size), corner)
-    with atomic_write(path) as file:
+    with atomic_write(path, marked=True) as file:
         sheet.save(file, "JPEG" if path.suffix.lower() in (".jpg", ".jpeg") else "PNG", quality=92)
 
 

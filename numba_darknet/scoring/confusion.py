@@ -5,6 +5,7 @@ from typing import TypedDict
 
 import numpy as np
 
+from numba_darknet.scoring.mean_ap import excuses
 from numba_darknet.scoring.overlap import Floats, edges, iou
 
 
@@ -19,7 +20,7 @@ class Confusion:
         self._iou_thresh, self._thresh = iou_thresh, thresh
         self._counts: Counter[tuple[int | None, int | None]] = Counter()
 
-    def add(self, detections: Floats, truths: Floats, difficult: Floats) -> None:
+    def add(self, detections: Floats, truths: Floats, ignored: Floats) -> None:
         """Rows as for `Tally`, the detections best first. Pairs of one class are made first."""
         detections = detections[detections[:, 1] > self._thresh]
         sides, truth_sides = edges(detections[:, 2:]), edges(truths[:, 1:])
@@ -35,9 +36,9 @@ class Confusion:
             return True
 
         unpaired = [index for index in range(len(detections)) if not claim(index, True)]
-        for index in [index for index in unpaired if not claim(index, False)]:
-            excusing = edges(difficult[difficult[:, 0] == detections[index, 0], 1:])
-            if iou(sides[:, index, None], excusing).max(initial=0) <= self._iou_thresh:
+        excused = np.logical_or(*excuses(detections, ignored, self._iou_thresh))
+        for index in unpaired:
+            if not claim(index, False) and not excused[index]:
                 self._counts[None, int(detections[index, 0])] += 1
         self._counts.update((int(class_id), None) for class_id in truths[free, 0])
 

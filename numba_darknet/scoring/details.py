@@ -32,14 +32,14 @@ class FullTally(Tally):
         self._thresh = thresh
         self._coco, self._confusion = CocoTally(len(names)), Confusion(iou_thresh, thresh)
 
-    def add(self, detections: Floats, truths: Floats, difficult: Floats | None = None) -> None:
-        super().add(detections, truths, difficult)
+    def add(self, detections: Floats, truths: Floats, ignored: Floats | None = None) -> None:
+        super().add(detections, truths, ignored)
         detections = np.asarray(detections, np.float64).reshape(-1, 6)
         detections = detections[np.argsort(-detections[:, 1], kind="stable")]
         truths = np.asarray(truths, np.float64).reshape(-1, 5)
-        excusing = np.empty((0, 5)) if difficult is None else difficult
-        self._coco.add(detections, truths, excusing)
-        self._confusion.add(detections, truths, excusing)
+        ignored = np.empty((0, 6)) if ignored is None else ignored
+        self._coco.add(detections, truths, ignored[:, :5])  # COCO knows no difficult objects
+        self._confusion.add(detections, truths, ignored)
 
     def full_result(self, points: int) -> FullEvaluation:
         plain = self.result(self._thresh, points)

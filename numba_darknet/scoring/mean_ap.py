@@ -1,13 +1,14 @@
 """Mean average precision, by the rules of Darknet's `detector map`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from numba_darknet.scoring.overlap import Floats, edges, iou
+from numba_darknet.formats.ignored import CROWD, DIFFICULT
+from numba_darknet.scoring.overlap import Floats, edges, iou, share_inside
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,11 @@ class Tally:
         # Rows of class, confidence and IoU with the truth that was won (0: a false positive).
         self._outcomes: list[Floats] = [np.empty((0, 3))]
 
-    def add(self, detections: Floats, truths: Floats, difficult: Floats | None = None) -> None:
-        """Detections are rows of class, confidence, x, y, w, h; the others lack the confidence."""
+    def add(self, detections: Floats, truths: Floats, ignored: Floats | None = None) -> None:
+        """Detections are rows of class, confidence, x, y, w, h; truths lack the confidence.
+
+        `ignored` is as `read_ignored` gives it.
+        """
         detections = np.asarray(detections, np.float64).reshape(-1, 6)
         detections = detections[np.argsort(-detections[:, 1], kind="stable")]
         truths = np.asarray(truths, np.float64).reshape(-1, 5)
@@ -70,9 +74,10 @@ class Tally:
         won = np.zeros(len(detections))
         won[winners] = overlap[winners]
         outcomes = np.column_stack([detections[:, :2], won])
-        if difficult is not None:
-            excused = _best_truths(detections, difficult)[1] > self._iou_thresh
-            outcomes = outcomes[matched | ~excused]
+        if ignored is not None:
+            difficult, crowded = excuses(detections, ignored, self._iou_thresh)
+            # A second claim on a truth is wrong in Darknet, but COCO lets it fall to a crowd.
+            outcomes = outcomes[~(difficult & ~matched) & ~(crowded & (won == 0))]
         self._outcomes.append(outcomes)
         self._truths += np.bincount(truths[:, 0].astype(int), minlength=len(self._names))
         self._images += 1
@@ -130,15 +135,28 @@ class Tally:
         return np.searchsorted(class_ids, np.arange(len(self._names) + 1)), confidence, won
 
 
-def _best_truths(detections: Floats, truths: Floats) -> tuple[NDArray[np.intp], Floats]:
-    """For each detection, the truth of its class that it overlaps most, and their IoU."""
+def excuses(
+    detections: Floats, ignored: Floats, iou_thresh: float
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which detections are of a difficult object, and which lie within a crowd of their class."""
+    difficult, crowds = (ignored[ignored[:, 5] == kind, :5] for kind in (DIFFICULT, CROWD))
+    return (
+        _best_truths(detections, difficult)[1] > iou_thresh,
+        _best_truths(detections, crowds, share_inside)[1] > iou_thresh,
+    )
+
+
+def _best_truths(
+    detections: Floats, truths: Floats, measure: Callable[[Floats, Floats], Floats] = iou
+) -> tuple[NDArray[np.intp], Floats]:
+    """For each detection, the truth of its class that it overlaps most, and by how much."""
     best, overlap = np.zeros(len(detections), np.intp), np.zeros(len(detections))
     if len(truths):
         sides, truth_sides = edges(detections[:, 2:]), edges(truths[:, 1:])
         step = max(1, (1 << 18) // len(truths))  # bounds the memory on crowded pictures
         for start in range(0, len(detections), step):
             rows = slice(start, start + step)
-            overlaps = iou(sides[:, rows, None], truth_sides[:, None, :])
+            overlaps = measure(sides[:, rows, None], truth_sides[:, None, :])
             overlaps *= detections[rows, :1] == truths[:, 0]
             best[rows], overlap[rows] = overlaps.argmax(axis=1), overlaps.max(axis=1)
     return best, overlap

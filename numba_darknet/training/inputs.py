@@ -13,13 +13,14 @@ from numba_darknet.data.pictures import PictureCache
 from numba_darknet.errors import DarknetError, collecting, raise_all, warn
 from numba_darknet.formats.datafile import DataFile
 from numba_darknet.formats.dataset import Sample, collect_dataset
+from numba_darknet.formats.ignored import read_ignored
 from numba_darknet.formats.lists import scan_list
 from numba_darknet.graph.graph import Graph
 from numba_darknet.targets.cpu.machine import free_memory
 from numba_darknet.training.observer import Observer
 from numba_darknet.training.ranks import world
 from numba_darknet.training.settings import cfg_faults, warn_of_doubtful_keys
-from numba_darknet.validation import read_difficult, warn_of_shared_pictures
+from numba_darknet.validation import warn_of_shared_pictures
 
 _CACHE_SHARE = 0.25  # of the free memory
 _MOST_CACHE_BYTES = 8 * 2**30
@@ -103,7 +104,7 @@ def collect_inputs(
         valid = train if data.valid is None else samples("valid")
         if len(faults) == before:  # else the list's length is not known
             with collecting(faults):
-                difficult = read_difficult(data, needs.classes, len(valid))
+                difficult = read_ignored(data, needs.classes, [one.picture for one in valid])
 
     pictures = PictureCache(needs.channels, cache_budget() if keep_pictures else 0)
     paths = list(dict.fromkeys(sample.picture for sample in [*train, *valid]))

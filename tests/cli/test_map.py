@@ -10,6 +10,8 @@ from support.dots import GREEN, RED, write_detector, write_picture
 
 import numba_darknet as nd
 from numba_darknet.drawing import class_colour
+from numba_darknet.scoring.coco_ids import result_ids
+from numba_darknet.zoo.classes import coco_names
 
 MODEL = "dots.cfg", "dots.weights"
 
@@ -58,15 +60,59 @@ def test_flags_change_the_score(capsys, flags, key, value):
     assert json.loads(out)[key] == pytest.approx(value)
 
 
-@pytest.mark.parametrize(
-    ("data", "warning"),
-    [("train=valid.txt", "valid is not set"), ("train=valid.txt\nvalid=valid.txt", "shares 2")],
-)
-def test_scoring_training_pictures_warns(capsys, data, warning):
-    write_data(data)
+def test_the_training_pictures_are_scored_only_when_asked(capsys):
+    write_data("train=valid.txt")
+    for command in ("map",), ("detector", "map"), ("detector", "valid"):
+        status, out, err = run_nd(capsys, *command, "set/a.data", *MODEL)
+        assert (status, out) == (2, "")
+        assert "write valid = valid.txt" in err
+    write_data("train=valid.txt\nvalid=valid.txt")
     status, _, err = run_nd(capsys, "map", "set/a.data", *MODEL)
     assert status == 0
-    assert warning in err
+    assert "shares 2" in err
+
+
+@pytest.mark.parametrize(("crowd_class", "false"), [(0, 0), (1, 1)])
+def test_a_crowd_excuses_the_detections_of_its_class_within_it(crowd_class, false):
+    write_picture(Path("set/b.png"), (0, 0, RED))
+    crowds = {"version": 1, "pictures": {"b.png": [[crowd_class, 0.5, 0.5, 1, 1]]}}
+    Path("set/crowds.json").write_text(json.dumps(crowds))
+    write_data("valid=valid.txt\ncrowds=crowds.json")
+    assert nd.evaluate("set/a.data", *MODEL).fp == false
+
+
+@pytest.mark.parametrize(
+    ("line", "target"),
+    [
+        ("map {} --json r.json", "r.json"),
+        ("map {} --coco-results r.json", "r.json"),
+        ("map {} --plots p", "p/confusion.png"),
+        ("detector valid {}", "results/comp4_det_test_red.txt"),
+        ("check set/a.data --json r.json", "r.json"),
+        ("check set/a.data --sheet s.png", "s.png"),
+        ("anchors set/a.data --count 2 --json r.json", "r.json"),
+        ("detector calc_anchors set/a.data -num_of_clusters 2 -width 64 -height 64", "anchors.txt"),
+    ],
+)
+def test_only_untouched_results_are_replaced_unasked(capsys, line, target):
+    write_data("train=valid.txt\nvalid=valid.txt")
+    words = line.format("set/a.data dots.cfg dots.weights").split()
+    assert [run_nd(capsys, *words).status for _ in "12"] == [0, 0]
+    Path(target).write_bytes(b"mine")
+    assert (run_nd(capsys, *words).status, Path(target).read_bytes()) == (2, b"mine")
+    assert run_nd(capsys, *words, "--overwrite").status == 0
+    assert Path(target).read_bytes() != b"mine"
+
+
+def test_cocos_own_classes_get_cocos_own_ids():
+    pictures = [Path("COCO_val2014_000000000042.jpg"), Path("000000000139.jpg")]
+    names = coco_names()
+    images, categories = result_ids(pictures, names, None)
+    ids = dict(zip(names, categories, strict=True))
+    assert images == [42, 139]
+    assert [ids[name] for name in ("person", "stop sign", "dog", "toothbrush")] == [1, 13, 18, 90]
+    assert result_ids(pictures, ["motorcycle", *names[:3], *names[4:]], None)[1][:2] == [4, 1]
+    assert result_ids(pictures, [f"{name}s" for name in names], None)[1] == list(range(80))
 
 
 def test_difficult_boxes_excuse_detections():

@@ -11,8 +11,9 @@ from support.labelled import write, write_set
 import numba_darknet as nd
 from numba_darknet.formats.datafile import read_data
 from numba_darknet.formats.dataset import read_dataset
+from numba_darknet.formats.ignored import read_ignored
+from numba_darknet.formats.lists import read_list
 from numba_darknet.model import Model, read_graph
-from numba_darknet.validation import read_difficult
 
 NEW = "new", "set", "--model", "model.cfg"
 
@@ -125,8 +126,9 @@ def test_difficult_objects_neither_train_nor_count(capsys):
         write(f"set/annotations/{index}.xml", f"{head}</name><difficult>1</difficult>{tail}")
     run_nd(capsys, *NEW)
     assert_labels_are_found()
-    for boxes in read_difficult(read_data("set-model/set.data"), 2, 2):
-        assert_allclose(boxes, labelled.relative_boxes(0)[:1], atol=1e-6)
+    data = read_data("set-model/set.data")
+    for boxes in read_ignored(data, 2, read_list(data.valid)):
+        assert_allclose(boxes, [[*labelled.relative_boxes(0)[0], 0]], atol=1e-6)
 
 
 def test_a_model_that_cannot_be_trained_is_told_at_once(capsys):

@@ -3,6 +3,7 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from numba_darknet.formats.ignored import CROWD
 from numba_darknet.scoring.details import FullTally
 
 NAMES = ["found", "also found", "never found", "never labelled"]
@@ -33,7 +34,7 @@ def test_coco_s_ap_equals_that_of_pycocotools(seed):
     tally, labels, results = FullTally(NAMES, 0.5, 0.25), [], []
     for image in range(30):
         detections, truths, crowds = scene(rng, crowded=image == 0)
-        tally.add(detections, truths, crowds)
+        tally.add(detections, truths, np.insert(crowds, 5, CROWD, axis=1))
         labels += [entry(image, *row) | {"iscrowd": 0} for row in truths]
         labels += [entry(image, *row) | {"iscrowd": 1} for row in crowds]
         results += [entry(image, c, *box) | {"score": score} for c, score, *box in detections]

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from numba_darknet.formats.ignored import DIFFICULT
 from numba_darknet.scoring.mean_ap import Tally
 
 CASES = Path(__file__).parents[1] / "conformance/map"
@@ -27,7 +28,8 @@ def test_scores_are_darknets(name, setting):
 
 def test_a_detection_on_a_difficult_box_is_left_out():
     detections = np.array([[0, 0.9, 0.2, 0.2, 0.1, 0.1], [0, 0.8, 0.7, 0.7, 0.1, 0.1]])
-    truths, difficult = np.array([[0, 0.7, 0.7, 0.1, 0.1]]), np.array([[0, 0.2, 0.2, 0.1, 0.1]])
+    truths = np.array([[0, 0.7, 0.7, 0.1, 0.1]])
+    difficult = np.array([[0, 0.2, 0.2, 0.1, 0.1, DIFFICULT]])
     scores = []
     for excused in (None, difficult):
         tally = Tally(["a"])

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from numba_darknet.scoring.mean_ap import Evaluation
     from numba_darknet.scoring.top_k import Accuracy
 
+ANCHOR_FILES = "anchors.txt", "counters_per_class.txt"
 _MOST_CELLS = 32  # a width up to this counts the cells of a [region], not pixels
 
 
@@ -47,12 +48,12 @@ def show_accuracy(result: "Accuracy", console: Console) -> None:
 
 
 def save_anchors(found: "Anchors", width: int, counts: Sequence[int], console: Console) -> None:
-    """Writes anchors.txt and counters_per_class.txt into the current folder."""
+    """Writes `ANCHOR_FILES` into the current folder."""
     form, least = ("3.0f", 1.0) if width > _MOST_CELLS else (".4f", 1e-4)
     anchors = ", ".join(f"{w:{form}},{h:{form}}" for w, h in found.sizes.clip(least))
     counters = f"counters_per_class = {', '.join(map(str, counts))}"
-    for name, text in ("anchors.txt", anchors), ("counters_per_class.txt", counters):
-        with atomic_write(name) as file:
+    for name, text in zip(ANCHOR_FILES, (anchors, counters), strict=True):
+        with atomic_write(name, marked=True) as file:
             file.write(text.encode())
     _show(
         console,

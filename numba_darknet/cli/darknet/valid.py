@@ -10,7 +10,7 @@ from numba_darknet.cli import options
 from numba_darknet.cli.detect import load_detector
 from numba_darknet.cli.output import printable, progress_bar, stderr, stdout
 from numba_darknet.formats.datafile import DataFile, read_data
-from numba_darknet.formats.files import make_folder, plain_path
+from numba_darknet.formats.files import plain_path
 from numba_darknet.formats.lists import read_list
 
 # Darknet's settings for this command, which differ from those of its `map`.
@@ -28,19 +28,29 @@ def valid(
         typer.Option("--name", metavar="NAME", help="Default: comp4_det_test_ or coco_results."),
     ] = None,
     letterbox: options.Letterbox = None,
+    overwrite: options.Overwrite = False,
     *,
     computing: options.DeviceOptions,
 ) -> None:
     """Write the detections on the validation pictures in VOC's or COCO's form."""
-    from numba_darknet.formats.submissions import write_coco, write_voc
+    from numba_darknet.formats.outputs import prepare_outputs
+    from numba_darknet.formats.submissions import CocoResults, voc_paths, write_voc
+    from numba_darknet.scoring.coco_ids import darknets_ids
     from numba_darknet.validation import detect_all
 
     data_file = read_data(data)
     kind = _kind_of_results(data_file)
-    pictures = read_list(data_file.require("valid"), data.parent)
+    pictures = read_list(data_file.require_valid(), data.parent)
     folder = plain_path(data_file.text("results") or "results")
     net = load_detector(cfg, weights, computing, data=data_file)
-    make_folder(folder, "results= in the .data file")
+    if kind == "coco":
+        listed = CocoResults(*darknets_ids(pictures, net.names), clip=True)
+        paths = [saved := folder / f"{name or 'coco_results'}.json"]
+    else:
+        prefix = f"{folder / (name or 'comp4_det_test_')}"
+        paths, saved = voc_paths(prefix, net.names), Path(f"{prefix}*.txt")
+    inputs = *data_file.files, cfg, weights
+    prepare_outputs(paths, inputs, flag="-out or results= in the .data file", overwrite=overwrite)
 
     start = time.perf_counter()
     with progress_bar() as bar:
@@ -49,15 +59,13 @@ def valid(
         def advance(done: int, _: int) -> None:
             bar.update(task, completed=done)
 
-        found = detect_all(net, pictures, letterbox, advance, _LOWEST_CONFIDENCE, _NMS)
-        results = ((pictures[index], detections, size) for index, detections, size in found)
+        results = detect_all(net, pictures, letterbox, advance, _LOWEST_CONFIDENCE, _NMS)
         if kind == "coco":
-            saved = folder / f"{name or 'coco_results'}.json"
-            write_coco(saved, results, len(net.names))
+            for result in results:
+                listed.add(*result)
+            listed.save(saved)
         else:
-            prefix = f"{folder / (name or 'comp4_det_test_')}"
-            write_voc(prefix, results, net.names)
-            saved = Path(f"{prefix}*.txt")
+            write_voc(paths, pictures, results)
     stderr.print(f"Total Detection Time: {time.perf_counter() - start:f} Seconds")
     stdout.print(printable(f"Saved {saved}"))
 
