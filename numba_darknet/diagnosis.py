@@ -17,7 +17,7 @@ from numba_darknet.targets.cpu.machine import this_machine, usable_cores
 from numba_darknet.targets.cuda.binaries import compiler_versions
 from numba_darknet.targets.cuda.chip import OLDEST_WITH_TENSOR_CORES
 from numba_darknet.targets.cuda.discovery import Unusable, chips, started_driver, version_text
-from numba_darknet.training.trainer import Trainer
+from numba_darknet.training.engine import Engine
 
 _FEATURES = "avx512f", "avx2", "fma", "sse4.2", "neon", "sve"
 _TOLERANCES = {"fp32": 1e-4, "tf32": 2e-2, "fp16": 2e-2}
@@ -152,13 +152,13 @@ def _results(folder: Path, device: str, precision: str) -> list[NDArray[np.float
     x = random.random(_SHAPE, np.float32)
     results = load(cfg, device=device, precision=precision, batch=len(x)).forward(x)
     if precision != "fp16":
-        trainer = Trainer(cfg, device=device, precision=precision)
-        before = _weights_of(trainer)
-        trainer.step(x, random.random(results[0].shape))
-        results.append(_weights_of(trainer) - before)
+        engine = Engine(cfg, device=device, precision=precision)
+        before = _weights_of(engine)
+        engine.step(x, random.random(results[0].shape))
+        results.append(_weights_of(engine) - before)
     return results
 
 
-def _weights_of(trainer: Trainer) -> NDArray[np.float32]:
+def _weights_of(engine: Engine) -> NDArray[np.float32]:
     """Without the padding between the arrays, which may hold anything."""
-    return np.concatenate([array.ravel() for array in trainer._current_model().arrays.values()])
+    return np.concatenate([array.ravel() for array in engine.current_model().arrays.values()])

@@ -1,7 +1,7 @@
 """A graph with its parameters on the host: read, initialised and saved in Darknet's layout."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,11 +10,19 @@ from numpy.typing import NDArray
 from numba_darknet.errors import Place
 from numba_darknet.formats.cfg import read_cfg
 from numba_darknet.formats.files import StrPath
-from numba_darknet.formats.weights import LayerArrays, WeightsInfo, read_weights, write_weights
-from numba_darknet.graph.graph import Graph, build_graph
+from numba_darknet.formats.weights import (
+    LayerArrays,
+    WeightsInfo,
+    read_weights,
+    version_of,
+    write_weights,
+)
+from numba_darknet.graph.graph import Graph, Node, build_graph
+from numba_darknet.graph.layer import Param
 from numba_darknet.kernels.tensor import padded
 from numba_darknet.kernels.update import ROW
 from numba_darknet.layers import REGISTRY
+from numba_darknet.layers.recurrent.gated import Gated
 from numba_darknet.plan.emission import ParamKey
 from numba_darknet.targets.base import aligned_zeros
 from numba_darknet.targets.cpu.machine import free_memory
@@ -53,6 +61,12 @@ def weights_for(
     return read_weights(
         weights, layers, allow_backbone=allow_backbone, backbone_end=end, cfg=graph.path
     )
+
+
+def _as_stored(node: Node, weights: StrPath) -> Sequence[Param]:
+    if isinstance(node.layer, Gated):
+        return node.layer.as_stored(node.params, version_of(weights))
+    return node.params
 
 
 class Model:
@@ -112,7 +126,9 @@ class Model:
 
     def _read(self, weights: StrPath, allow_backbone: bool) -> set[ParamKey]:
         nodes = [node for node in self.graph.nodes if node.params and not node.layer.dontload]
-        keys = [[(node.index, p.name) for p in node.params if p.loaded] for node in nodes]
+        keys = [
+            [(node.index, p.name) for p in _as_stored(node, weights) if p.loaded] for node in nodes
+        ]
         layers = [
             LayerArrays(node.index, node.layer.title, [self.arrays[key] for key in own])
             for node, own in zip(nodes, keys, strict=True)

@@ -11,7 +11,7 @@ import random
 import sys
 import warnings
 from collections import Counter
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -65,10 +65,20 @@ def _run(rng: random.Random, graph: Graph, weights: Path, device: str) -> None:
     show_pictures(rng, net, graph, weights.with_name("a.png"))
     trainer = nd.Trainer(graph.path, weights, **options)
     for _ in range(2):  # the second step has whatever the first made of the weights
-        if graph.heads:
-            trainer.step(x, [hostile_boxes(rng) for _ in x])
-        else:
-            trainer.step(x, hostile_values(rng, (len(x), graph.nodes[-1].shape.size)))
+        for truth in _truths(rng, graph, len(x)):
+            with suppress(nd.DarknetError):  # bad truth, or a loss that is not finite
+                trainer.step(x, truth)
+
+
+def _truths(rng: random.Random, graph: Graph, rows: int) -> list[Any]:
+    """Any at all, and the nearest that a step accepts, which reaches the kernels."""
+    if not graph.heads:
+        values = hostile_values(rng, (rows, graph.nodes[-1].shape.size))
+        return [np.nan_to_num(values)]
+    boxes = [hostile_boxes(rng) for _ in range(rows)]
+    lowest, highest = [0, 0, 0, 1e-38, 1e-38], [graph.classes - 1, 1, 1, 1.5, 1.5]
+    tamed = [np.clip(np.nan_to_num(one), lowest, highest) for one in boxes]
+    return [boxes, [np.column_stack([one[:, 0] // 1, one[:, 1:]]) for one in tamed]]
 
 
 def main() -> None:

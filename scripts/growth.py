@@ -19,6 +19,7 @@ from numba_darknet.targets.base import Launch
 from numba_darknet.targets.cpu.chains import Chain
 from numba_darknet.targets.cpu.machine import usable_cores
 from numba_darknet.targets.cpu.program import CpuProgram
+from numba_darknet.training.engine import Engine
 
 GROWTH, SIDE_STEP, TIMED_RUNS = 10, 32, 9
 MANY_THREADS = 16, 64
@@ -33,10 +34,10 @@ class Subject:
         x = pictures(graph, batch)
         self.call: Callable[[], object]
         if train:
-            trainer = nd.Trainer(cfg, device="cpu", threads=threads, overrides=keys)
+            engine = Engine(cfg, device="cpu", threads=threads, overrides=keys)
             truth = boxes(graph, batch)
-            self.call, self._memory = lambda: trainer.step(x, truth), trainer._memory
-            self.launches = [*trainer._plan.mini_batch, *trainer._plan.update]
+            self.call, self._memory = lambda: engine.step(x, truth), engine.memory
+            self.launches = [*engine.plan.mini_batch, *engine.plan.inspect, *engine.plan.update]
         else:
             net = nd.load(cfg, device="cpu", size=(side, side), batch=batch, threads=threads)
             self.call, self._memory = lambda: net.forward(x), net._memory

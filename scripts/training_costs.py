@@ -19,6 +19,7 @@ from numba_darknet.formats.lists import scan_list
 from numba_darknet.training import inputs
 from numba_darknet.training.history import Metric, Record
 from numba_darknet.training.observer import Observer
+from numba_darknet.training.ranks import ALONE
 from numba_darknet.training.run import train
 
 WARM_UP = 3  # iterations
@@ -54,7 +55,7 @@ def run(meter: Meter, *paths: Any, **options: Any) -> None:
 
 
 def loading_share(paths: list[Path], iterations: int, cached: bool) -> float:
-    meter, fill, budget = Meter(), Augmenter.fill, inputs.cache_budget() if cached else 0
+    meter, fill, budget = Meter(), Augmenter.fill, inputs.cache_budget(ALONE) if cached else 0
 
     def timed_fill(*arguments: Any) -> Any:
         start = time.thread_time()
@@ -64,7 +65,7 @@ def loading_share(paths: list[Path], iterations: int, cached: bool) -> float:
 
     with (
         patch.object(Augmenter, "fill", timed_fill),
-        patch.object(inputs, "cache_budget", lambda: budget),
+        patch.object(inputs, "cache_budget", lambda _: budget),
     ):
         run(meter, *paths, max_batches=WARM_UP + iterations + 1)
     first, last = meter.times[WARM_UP - 1], meter.times[-2]  # the last iteration also saves

@@ -132,14 +132,21 @@ def used_trainer():
     return trainer
 
 
+def parts_of(thing):
+    if isinstance(thing, nd.Trainer):
+        return thing._engine.memory, thing._engine.model
+    return thing._memory, thing._model
+
+
 @pytest.mark.parametrize("make", [used_network, used_trainer])
 def test_memory_is_freed_with_the_last_reference(make):
     gc.disable()  # a cycle would hold it until some later collection
     try:
         thing = make()
-        blocks = [block for block, _ in thing._memory._places.values()]
-        held = [weakref.ref(part) for part in (thing, thing._model.values, *blocks)]
-        del thing, blocks
+        memory, model = parts_of(thing)
+        blocks = [block for block, _ in memory._places.values()]
+        held = [weakref.ref(part) for part in (thing, model.values, *blocks)]
+        del thing, memory, model, blocks
         assert [ref() for ref in held if ref() is not None] == []
     finally:
         gc.enable()

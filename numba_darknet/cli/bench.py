@@ -83,11 +83,11 @@ def _race(subject: "Subject", weights: Path | None, threads: int | None) -> "Res
     graph, threads = subject.graph, threads or usable_cores()
     size = None if graph.net.flat else (graph.input.w, graph.input.h)
     contest = Contest(
-        graph.path.stem, graph.path, weights, size, graph.net.rows if subject.trainer else 1
+        graph.path.stem, graph.path, weights, size, graph.net.rows if subject.engine else 1
     )
     with TemporaryDirectory(prefix="nd-bench-") as folder:
         try:
-            if subject.trainer:
+            if subject.engine:
                 return race_training(contest, threads, Schedule(), Path(folder))
             return race_inference(contest, PEERS, threads, Schedule(), Path(folder))
         except CannotRun as reason:

@@ -1,6 +1,7 @@
 """`nd demo`: from nothing to a trained detector and its detections."""
 
 import shlex
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,8 @@ from rich.console import Console
 
 from numba_darknet.cli import options
 from numba_darknet.cli.map import show_evaluation
-from numba_darknet.cli.output import prepare_json, printable, results_console
+from numba_darknet.cli.output import prepare_json, printable, results_console, write_json
+from numba_darknet.errors import Place
 from numba_darknet.formats.files import make_folder
 
 _TRAIN_PICTURES = 600
@@ -27,47 +29,63 @@ def demo(
         int, typer.Option("--seed", min=0, metavar="N", help="For the pictures and the training.")
     ] = 0,
     json: options.Json = None,
+    overwrite: options.Overwrite = False,
     *,
     computing: options.DeviceOptions,
 ) -> None:
     """Draw pictures of shapes, train a detector on them from scratch, and try it out."""
+    from numba_darknet.training.folder import locked
+    from numba_darknet.training.ranks import world
+
+    if world().size > 1:
+        raise Place("nd demo").error("it runs in one process.", "Start it without a launcher.")
+    with locked(out):
+        _run(out, seed, json, overwrite, computing)
+
+
+def _run(
+    out: Path, seed: int, json: str | None, overwrite: bool, computing: options.DeviceOptions
+) -> None:
     from numba_darknet.cli.detect_display import DetectionDisplay
     from numba_darknet.cli.train_display import TrainingDisplay
     from numba_darknet.demo.shapes import write_dataset
     from numba_darknet.demo.stock import stock_cfg
     from numba_darknet.detection_job import DetectionJob
     from numba_darknet.network import load
-    from numba_darknet.predictions import plan_items
+    from numba_darknet.predictions import check_saved_files, plan_items
     from numba_darknet.scoring.mean_ap import Evaluation
-    from numba_darknet.training.folder import RunFolder
+    from numba_darknet.training.folder import RunFolder, locked
     from numba_darknet.training.run import train
     from numba_darknet.validation import evaluate
 
     console = results_console(json)
     cfg = stock_cfg("shapes")
-    make_folder(out)
-    prepare_json(json, cfg)
+    prepare_json(json, cfg, overwrite=overwrite)
 
     _announce(console, 1, f"Drawing {_TRAIN_PICTURES + _VALID_PICTURES} pictures of shapes")
-    shapes = write_dataset(out / "shapes", train=_TRAIN_PICTURES, valid=_VALID_PICTURES, seed=seed)
+    shapes = write_dataset(
+        out / "shapes", train=_TRAIN_PICTURES, valid=_VALID_PICTURES, seed=seed, overwrite=overwrite
+    )
+    items = plan_items(shapes.unseen[:_DRAWN_PICTURES], drawn := out / "predictions")
+    check_saved_files(items, (), flag="--out", overwrite=overwrite)
 
     _announce(console, 2, f"Training a detector on {_TRAIN_PICTURES} of them, from scratch")
-    run = RunFolder(out / "shapes" / "run", cfg.stem)
-    for leftover in (*run.checkpoints(), run.state, run.metrics, run.chart):  # of an earlier one
-        leftover.unlink(missing_ok=True)
+    run = RunFolder(out / "shapes" / "run", cfg.stem, overwrite)
+    with locked(run.path):
+        run.clear()
     with TrainingDisplay(console, _LOG_EVERY) as display:
         result = train(shapes.data, cfg, out=run.path, seed=seed, _observer=display, **computing)
 
     _announce(console, 3, "Detecting in pictures that it has not seen")
-    make_folder(drawn := out / "predictions")
+    make_folder(drawn)
     net = load(cfg, result.weights, names=shapes.names, **computing)
-    items = plan_items(shapes.unseen[:_DRAWN_PICTURES], drawn)
     with DetectionDisplay(console, items, drawn) as shown:
-        DetectionJob(net, shown).run(items)
+        DetectionJob(net, shown, overwrite=overwrite).run(items)
 
     _announce(console, 4, f"Scoring it on all {_VALID_PICTURES} unseen pictures")
-    scores = evaluate(shapes.data, cfg, result.weights, json=json, **computing)
+    scores = evaluate(shapes.data, cfg, result.weights, **computing)
     assert isinstance(scores, Evaluation)
+    write_json(asdict(scores), json)
     show_evaluation(scores, console)
 
     command = ["nd", "detect", cfg, result.weights, shapes.unseen[-1], "--names", shapes.names]

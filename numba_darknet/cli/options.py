@@ -130,19 +130,29 @@ def _device_flags(
 
 def computes(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command the device flags, which reach it as its keyword `computing`."""
-    own, flags = inspect.signature(command), inspect.signature(_device_flags).parameters
+    flags = list(inspect.signature(_device_flags).parameters.values())
+    return with_flags(command, "computing", flags, _device_flags)
+
+
+def with_flags(
+    command: Callable[..., None],
+    keyword: str,
+    flags: list[inspect.Parameter],
+    gather: Callable[..., object],
+) -> Callable[..., None]:
+    """Gives a command those flags. It gets what `gather` makes of them, as that keyword."""
+    own = inspect.signature(command)
 
     @functools.wraps(command)
-    def with_flags(**given: Any) -> None:
-        computing = _device_flags(**{name: given.pop(name) for name in flags})
-        command(**given, computing=computing)
+    def extended(**given: Any) -> None:
+        gathered = gather(**{flag.name: given.pop(flag.name) for flag in flags})
+        command(**given, **{keyword: gathered})
 
     # Typer reads both the signature and the annotations.
-    parameters = [one for one in own.parameters.values() if one.name != "computing"]
-    parameters += flags.values()
-    vars(with_flags)["__signature__"] = own.replace(parameters=parameters)
-    with_flags.__annotations__ = {one.name: one.annotation for one in parameters}
-    return with_flags
+    parameters = [*(one for one in own.parameters.values() if one.name != keyword), *flags]
+    vars(extended)["__signature__"] = own.replace(parameters=parameters)
+    extended.__annotations__ = {one.name: one.annotation for one in parameters}
+    return extended
 
 
 def parse_size(text: str | None) -> tuple[int, int] | None:

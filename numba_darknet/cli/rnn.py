@@ -15,22 +15,16 @@ import typer
 from numba_darknet.cli import options
 from numba_darknet.cli.output import printable
 from numba_darknet.cli.terminal import output_is_lost
-from numba_darknet.cli.train import (
-    Patience,
-    Resume,
-    Seed,
-    cfg_option,
-    display_for,
-    one_voice,
-    show_result,
-)
+from numba_darknet.cli.train import display_for, one_voice, show_result, training_flags
 from numba_darknet.errors import Place
+from numba_darknet.training.options import TrainingOptions
 
 rnn = typer.Typer(no_args_is_help=True, help="Train a character RNN, and generate text with it.")
 
 
 @rnn.command("train")
 @options.computes
+@training_flags(pictures=False)
 def train(
     context: typer.Context,
     cfg: options.CfgArgument,
@@ -43,50 +37,19 @@ def train(
         Path | None,
         typer.Option("--valid", metavar="TEXT", help="Score this text, and keep the best weights."),
     ] = None,
-    out: Annotated[
-        Path, typer.Option("--out", metavar="DIR", help="The folder for the checkpoints.")
-    ] = Path("backup"),
-    seed: Seed = None,
-    resume: Resume = False,
-    clear: Annotated[
-        bool, typer.Option("--clear", help="Start at iteration 0, whatever the weights have seen.")
-    ] = False,
-    patience: Patience = None,
-    max_batches: Annotated[
-        int | None, cfg_option("--max-batches", "N", "The iteration at which training ends.")
-    ] = None,
-    learning_rate: Annotated[
-        float | None, cfg_option("--learning-rate", "R", "The rate that the policy starts from.")
-    ] = None,
-    batch: Annotated[int | None, cfg_option("--batch", "N", "Streams through the text.")] = None,
-    assignments: Annotated[
-        list[str] | None, cfg_option("--set", "KEY=VALUE", "Any key: time_steps=64, 0.output=512.")
-    ] = None,
     *,
+    flags: TrainingOptions,
     computing: options.DeviceOptions,
 ) -> None:
     """Learn to predict the next byte of a text file."""
     from numba_darknet.training import run
     from numba_darknet.training.char_task import CharTask
 
-    with one_voice(), display_for(context, cfg, "bytes") as display:
+    flags["map"], flags["out"] = valid is not None, flags["out"] or "backup"
+    with one_voice(), display_for(context, cfg, "bytes", flags) as display:
+        task = partial(CharTask, valid=valid)
         result = run.train(
-            file,
-            cfg,
-            weights,
-            out=out,
-            seed=seed,
-            resume=resume,
-            patience=patience,
-            clear=clear,
-            map=valid is not None,
-            max_batches=max_batches,
-            learning_rate=learning_rate,
-            batch=batch,
-            set=assignments,
-            _observer=display,
-            _make_task=partial(CharTask, valid=valid),
-            **computing,
+            file, cfg, weights, _observer=display, _make_task=task, **computing, **flags
         )
     show_result(result.iterations, result.weights)
 

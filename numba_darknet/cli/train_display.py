@@ -1,5 +1,6 @@
 """How a run looks: a progress bar on a terminal, Darknet's log lines anywhere else."""
 
+import math
 from collections import deque
 from datetime import timedelta
 from pathlib import Path
@@ -14,6 +15,12 @@ from numba_darknet.training.history import MAP, Metric, Record
 from numba_darknet.training.observer import Observer
 
 _TIMED_ITERATIONS = 50
+
+
+def rate_text(rate: float) -> str:
+    """Darknet's six decimals, or as many as three digits need: log readers expect no exponent."""
+    decimals = 2 - math.floor(math.log10(rate)) if 0 < rate < math.inf else 0
+    return f"{rate:.{max(decimals, 6)}f}"
 
 
 class TrainingDisplay(Observer):
@@ -85,7 +92,7 @@ class TrainingDisplay(Observer):
         counted = "images" if self._unit == "pictures" else self._unit  # Darknet's word
         return (
             f" {record.iteration}: {record.loss:f}, {record.average_loss:f} avg loss, "
-            f"{record.learning_rate:f} rate, {record.seconds:f} seconds, "
+            f"{rate_text(record.learning_rate)} rate, {record.seconds:f} seconds, "
             f"{record.iteration * self._batch} {counted}, {hours_left:f} hours left"
         )
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from numba_darknet.formats.files import atomic_write, make_folder
+from numba_darknet.formats.files import atomic_write
+from numba_darknet.formats.outputs import prepare_outputs
 
 NAMES = ("circle", "square", "triangle")
 SIDE = 320  # of a picture, in pixels
@@ -44,11 +45,20 @@ class Dataset:
     unseen: list[Path]  # the validation pictures
 
 
-def write_dataset(folder: Path, *, train: int, valid: int, seed: int) -> Dataset:
+def write_dataset(
+    folder: Path, *, train: int, valid: int, seed: int, overwrite: bool = False
+) -> Dataset:
     """Draw that many pictures for each list, and write their labels, names and .data file."""
     data, names = folder / "shapes.data", folder / "shapes.names"
-    _write_part(folder, "train", train, seed)
-    unseen = _write_part(folder, "valid", valid, seed)
+    parts = {
+        part: [folder / part / f"shapes-{index:03d}.jpg" for index in range(count)]
+        for part, count in (("train", train), ("valid", valid))
+    }
+    pictures, lists = [*parts["train"], *parts["valid"]], [_list_of(folder, part) for part in parts]
+    labels = [path.with_suffix(".txt") for path in pictures]
+    prepare_outputs([data, names, *lists, *pictures, *labels], overwrite=overwrite)
+    for part, paths in parts.items():
+        _write_part(folder, part, paths, seed)
     _write_lines(names, list(NAMES))
     # A relative path is tried in the current folder first, so the names are unlike a user's own.
     settings = {
@@ -58,19 +68,20 @@ def write_dataset(folder: Path, *, train: int, valid: int, seed: int) -> Dataset
         "names": names.name,
     }
     _write_lines(data, [f"{key} = {value}" for key, value in settings.items()])
-    return Dataset(data, names, unseen)
+    return Dataset(data, names, parts["valid"])
 
 
-def _write_part(folder: Path, part: str, count: int, seed: int) -> list[Path]:
-    make_folder(folder / part)
-    paths = [folder / part / f"shapes-{index:03d}.jpg" for index in range(count)]
+def _list_of(folder: Path, part: str) -> Path:
+    return folder / f"shapes-{part}.txt"
+
+
+def _write_part(folder: Path, part: str, paths: list[Path], seed: int) -> None:
     for index, path in enumerate(paths):
         picture, shapes = draw_picture(random.Random(f"{seed} {part} {index}"))
-        with atomic_write(path) as file:
+        with atomic_write(path, marked=True) as file:
             picture.save(file, "JPEG", quality=90)
         _write_lines(path.with_suffix(".txt"), [shape.label() for shape in shapes])
-    _write_lines(folder / f"shapes-{part}.txt", [f"{part}/{path.name}" for path in paths])
-    return paths
+    _write_lines(_list_of(folder, part), [f"{part}/{path.name}" for path in paths])
 
 
 def draw_picture(rng: random.Random) -> tuple[Image.Image, list[Shape]]:
@@ -120,5 +131,5 @@ def _colour(rng: random.Random, darkest: float, brightest: float) -> _Colour:
 
 
 def _write_lines(path: Path, lines: list[str]) -> None:
-    with atomic_write(path) as file:
+    with atomic_write(path, marked=True) as file:
         file.write("".join(f"{line}\n" for line in lines).encode())

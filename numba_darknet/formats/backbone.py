@@ -18,6 +18,8 @@ from numba_darknet.formats.weights import (
     read_layer,
 )
 
+_GATED = "[gru]", "[lstm]"  # the file's version tells the order of their arrays
+
 
 def write_backbone(source: Path, target: Path, layers: Sequence[LayerArrays], count: int) -> int:
     """Copies the layers before index `count`, with `seen` = 0. Returns the bytes written.
@@ -42,12 +44,16 @@ def write_backbone(source: Path, target: Path, layers: Sequence[LayerArrays], co
                 f"the cfg needs {header + ends[-1]} bytes, but the file has {size}. The backbone "
                 f"is right only if the weights were trained with these layers 0 to {count - 1}."
             )
+        start = VERSION.ljust(HEADER_BYTES, b"\0")
+        if of_2015:  # its version says that its connected layers are transposed
+            start = head[: len(VERSION)].ljust(HEADER_BYTES, b"\0")
+        elif any(layer.title.startswith(_GATED) for layer in kept):
+            start = head[: len(VERSION)].ljust(header, b"\0")
         file.seek(header)
         with atomic_write(target, marked=True) as out:
-            # The version of a file of 2015 says that its connected layers are transposed.
-            out.write((head[: len(VERSION)] if of_2015 else VERSION).ljust(HEADER_BYTES, b"\0"))
+            out.write(start)
             for layer in kept:
                 values = np.empty(layer.nbytes // 4, np.float32)
                 read_layer(file, LayerArrays(layer.index, layer.title, [values]), place)
                 out.write(values.data)
-    return HEADER_BYTES + needed
+    return len(start) + needed

@@ -3,6 +3,7 @@
 import shlex
 import struct
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -80,6 +81,24 @@ def write_weights(path: StrPath, seen: int, arrays: Iterable[NDArray[np.float32]
         file.write(VERSION + struct.pack("<Q", seen))
         for array in arrays:
             file.write(np.ascontiguousarray(array, dtype="<f4").reshape(-1).data)
+
+
+def rows_seen(path: Path) -> int | None:
+    """What the header says, or None if there is no such weights file."""
+    with suppress(DarknetError):
+        return int.from_bytes(_header(path)[len(VERSION) :], "little")
+    return None
+
+
+def version_of(path: StrPath) -> tuple[int, ...]:
+    """Major, minor and revision. pjreddie's fork writes 0.2.0, and AlexeyAB's 0.2.5."""
+    return struct.unpack_from("<iii", _header(Path(path)))
+
+
+def _header(path: Path) -> bytes:
+    with open_input(path, _WHAT) as (file, _):
+        head = file.read(HEAD_BYTES)
+    return head[: header_sizes(head, Place(path))[0][0]]
 
 
 def header_sizes(head: bytes, place: Place) -> tuple[tuple[int, ...], bool]:

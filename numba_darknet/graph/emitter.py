@@ -22,7 +22,10 @@ class Cost(Record):
 
 
 class Truth(Record):
-    """`step` floats for each row: a flat target, or a count of boxes and then the boxes."""
+    """A flat target of `step` floats for each row. Or, from `data[step]` on, all pictures' boxes.
+
+    Picture i then has those from number `data[i]` up to `data[i + 1]`.
+    """
 
     data: Floats
     step: int

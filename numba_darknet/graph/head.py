@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from numba_darknet.graph.layer import Layer, Shape
 from numba_darknet.graph.options import NonNegative, Positive, Range
 
-MaxBoxes = Annotated[int, Range(1, 100_000)]
+EVERY_BOX = 2**31 - 1
 
 
 class Candidates(NamedTuple):
@@ -23,7 +23,7 @@ class Candidates(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Head(Layer):
     classes: Positive = 20
-    max: MaxBoxes = 200
+    max: Annotated[int, Range(1, 100_000)] = EVERY_BOX  # a dropped box would train as background
     jitter: Annotated[float, Range(0, 1e3)] = 0.2
     resize: Annotated[float, Range(1e-3, 1e3)] = 1.0
     random: NonNegative = 0.0

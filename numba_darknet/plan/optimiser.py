@@ -9,17 +9,24 @@ from numpy.typing import NDArray
 from numba_darknet.graph.graph import Graph
 from numba_darknet.graph.net import NetOptions
 from numba_darknet.kernels.language import Buffer, Floats
-from numba_darknet.kernels.passes import Elementwise
+from numba_darknet.kernels.passes import Elementwise, Sums
 from numba_darknet.kernels.tensor import Extent, Tensor, ceil_div
 from numba_darknet.kernels.update import (
+    FIRST,
+    KEPT,
+    LENGTH,
     PACE_FLOATS,
+    ROLLING_RATE,
     ROW,
     Adam,
     Averaging,
     Descent,
+    Inspection,
+    add_gradient_sizes,
     average,
     descend,
     descend_adaptively,
+    finish_gradient_sizes,
 )
 from numba_darknet.plan.emission import ParamKey
 
@@ -41,9 +48,20 @@ class Optimiser:
         self.blocks = {name: Floats(buffer) for name, buffer in blocks.items()}
         self._table, self.pace = Floats(table), Floats(pace)
         self.extent = Extent(1, 1, len(rules), ROW)
+        # Gradients are zero between updates, once this many have been made.
+        self.piles_until = int(rules[:, FIRST].max())
+
+    def roll(self, offset: int, size: int, moves: int) -> None:
+        """Makes that array a rolling statistic, which an iteration moves so many times."""
+        self.rules[rows_of(offset, size), KEPT] = (1 - ROLLING_RATE) ** moves
 
     def rows(self, block: str) -> Tensor:
         return Tensor(1, 1, len(self.rules), ROW, self.blocks[block], ROW)
+
+    def inspection(self, totals: Floats) -> Sums:
+        arguments = Inspection(self.rows("gradients"), self._table, totals)
+        over = Extent(1, len(self.rules), 1, ROW)  # threads share sums by the height
+        return Sums(add_gradient_sizes, finish_gradient_sizes, arguments, over, 1, effort=3)
 
     def work(self) -> list[Elementwise]:
         net, rows, over = self._net, self.rows, self.extent
@@ -57,6 +75,11 @@ class Optimiser:
             averaging = Averaging(rows("values"), rows("averages"), self.pace)
             work.append(Elementwise(average, averaging, over, effort=4))
         return work
+
+
+def rows_of(offset: int, size: int) -> slice:
+    """Those of the flat block that hold an array."""
+    return slice(offset // ROW, ceil_div(offset + size, ROW))
 
 
 def averages_from(net: NetOptions) -> int:
@@ -78,7 +101,11 @@ def update_rules(
 ) -> NDArray[np.float32]:
     """Layers before `barrier` are frozen. Others that get no gradient still decay."""
     net = graph.net
-    rules = np.tile(np.array([0, 0, 0, math.inf, math.inf], np.float32), (rows, 1))
+    rules = np.tile(np.array([0, 0, 0, math.inf, math.inf, 0, 1], np.float32), (rows, 1))
+    for node in graph.nodes:
+        for param in node.params:
+            own = rows_of(offsets[node.index, param.name], param.size)
+            rules[own, LENGTH] = np.minimum(np.arange(param.size, 0, -ROW), ROW)
     resting = max((node.index for node in graph.nodes if node.layer.train_only_bn), default=-1)
     for node in graph.nodes[max(barrier, resting + 1) :]:
         layer = node.layer
@@ -86,7 +113,6 @@ def update_rules(
         for param in node.params:
             if param.learns:
                 decay = net.decay * net.rows_per_update * (param.decays or net.adam)
-                first = offsets[node.index, param.name] // ROW
                 rule = layer.learning_rate, decay, start, param.limit, param.velocity_limit
-                rules[first : first + ceil_div(param.size, ROW)] = rule
+                rules[rows_of(offsets[node.index, param.name], param.size), :LENGTH] = rule
     return rules

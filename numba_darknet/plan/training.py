@@ -1,6 +1,7 @@
 """The plan of a training step: a mini-batch forward and backward, and the update."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,41 +11,50 @@ from numba_darknet.errors import Place
 from numba_darknet.graph.emitter import BOX_FLOATS, COUNTER_WORDS, Cost, Truth
 from numba_darknet.graph.graph import Graph
 from numba_darknet.graph.head import Head
+from numba_darknet.kernels.copies import Clear, clear_values
 from numba_darknet.kernels.language import Buffer, Floats, Words
+from numba_darknet.kernels.passes import Elementwise, Sums, Work
 from numba_darknet.kernels.tensor import Tensor
-from numba_darknet.kernels.update import ROW
+from numba_darknet.kernels.update import ROW, RollingAverages
 from numba_darknet.plan.emission import Emission, Lessons, ParamKey
 from numba_darknet.plan.memory import Demands
 from numba_darknet.plan.optimiser import Optimiser, update_rules
 from numba_darknet.plan.recomputation import Recomputation
 from numba_darknet.plan.storage import Storage
-from numba_darknet.targets.base import Launch, Target
+from numba_darknet.targets.base import ALIGNMENT, Launch, Target
+
+# The places in a plan's `status`: the summed cost, a mark that the update clears as it ends, and
+# `ROW` sums of the gradients' sizes.
+COST, UPDATE_OWED, GRADIENT_SIZES, STATUS_FLOATS = 0, ALIGNMENT, ROW, 2 * ROW
+_USUAL_BOXES = 200  # per picture; whoever has more moves the truth to a larger buffer
 
 
 @dataclass(frozen=True)
 class TrainingPlan:
-    """The host writes `input`, `truth`, `counters` and `pace`, and reads `cost` and `values`."""
+    """The host writes `input`, `truth`, `counters` and `pace`, and reads `status` and `values`."""
 
     input: Floats
     truth: Truth
     counters: Words
     pace: Floats
     states: dict[ParamKey, Tensor]
-    cost: Floats
+    status: Floats
     values: Floats
     prepare: list[Launch]
     mini_batch: list[Launch]
+    inspect: list[Launch]  # between the last mini-batch and the update
     update: list[Launch]
     # For each `stopbackward=K`, last layer first: K, and the launches that run until then.
     early_ends: list[tuple[int, int]]
     optimiser: Optimiser
     forward_length: int  # the launches of `mini_batch` before the backward pass
     outputs: dict[int, Tensor]  # each is there just after its layer's forward launches
+    rolling: dict[ParamKey, int]  # batch norm's statistics, and how often a mini-batch moves each
 
     @property
     def demands(self) -> Demands:
-        exchanged = self.input, self.truth.data, self.counters, self.pace, self.cost, self.values
-        repeated = [*self.mini_batch, *self.update]
+        exchanged = self.input, self.truth.data, self.counters, self.pace, self.status, self.values
+        repeated = [*self.mini_batch, *self.inspect, *self.update]
         return Demands(self.prepare, repeated, exchanged, self.optimiser.lent)
 
     def mini_batch_length(self, updates_done: int) -> int:
@@ -69,11 +79,11 @@ def plan_training(
         rules = update_rules(graph, offsets, values.size // ROW, barrier)
         optimiser = Optimiser(graph.net, values, rules)
     block, gradients = optimiser.blocks["values"], optimiser.blocks["gradients"]
-    step = _truth_step(graph)
+    status = Floats(Buffer(STATUS_FLOATS, persistent=True))
     lessons = Lessons(
         {key: gradients + offset for key, offset in offsets.items()},
-        Truth(Floats(Buffer(rows * step, persistent=True)), step),
-        Cost(Floats(Buffer(1, persistent=True)), 1 / sum(node.layer.HAS_LOSS for node in nodes)),
+        _truth(graph),
+        Cost(status + COST, 1 / sum(node.layer.HAS_LOSS for node in nodes)),
         Words(Buffer(2 * COUNTER_WORDS, persistent=True)),
         first_unfrozen=barrier,
         wants_delta=_learning_paths(graph, barrier),
@@ -87,6 +97,9 @@ def plan_training(
         if node.layer.HAS_LOSS:
             node.layer.emit_loss(emission.emitter(node))
     forward_length, outputs = len(emission.launches), emission.outputs_so_far()
+    rolling, sizes = _rolling(emission.launches, offsets), _sizes(graph)
+    for key, moves in rolling.items():
+        optimiser.roll(offsets[key], sizes[key], moves * graph.net.subdivisions)
     early_ends, recomputation = [], Recomputation(emission.launches, outputs, not graph.recurrent)
     for node in reversed(nodes):
         if node.layer.stopbackward > 1:
@@ -96,27 +109,48 @@ def plan_training(
             node.layer.emit_backward(emission.emitter(node))
             emission.launches[start:] = recomputation.supplied(emission.launches[start:])
 
-    update = [launch for work in optimiser.work() for launch in target.schedule(work).launches]
+    def scheduled(*works: Work) -> list[Launch]:
+        return [launch for work in works for launch in target.schedule(work).launches]
+
+    owed = Tensor(1, 1, 1, ALIGNMENT, status + UPDATE_OWED, ALIGNMENT)
+    clear_mark = Elementwise(clear_values, Clear(owed), owed.extent)
     return TrainingPlan(
         emission.input,
         lessons.truth,
         lessons.counters,
         optimiser.pace,
         emission.states,
-        lessons.cost.total,
+        status,
         block,
         emission.prepare,
         target.chained(emission.launches, [forward_length, *(end for _, end in early_ends)]),
-        [*update, *emission.prepare],
+        scheduled(optimiser.inspection(status + GRADIENT_SIZES)),
+        [*scheduled(*optimiser.work()), *emission.prepare, *scheduled(clear_mark)],
         early_ends,
         optimiser,
         forward_length,
         outputs,
+        rolling,
     )
 
 
-def _truth_step(graph: Graph) -> int:
-    """The floats of truth for one row, on which all losses must agree."""
+def _sizes(graph: Graph) -> dict[ParamKey, int]:
+    return {(node.index, param.name): param.size for node in graph.nodes for param in node.params}
+
+
+def _rolling(forward: Iterable[Launch], offsets: Mapping[ParamKey, int]) -> dict[ParamKey, int]:
+    keys = {offset: key for key, offset in offsets.items()}
+    arguments = (launch.work.arguments for launch in forward if isinstance(launch.work, Sums))
+    return Counter(
+        keys[array.offset]
+        for averages in arguments
+        if isinstance(averages, RollingAverages)
+        for array in (averages.recent_mean, averages.recent_variance)
+    )
+
+
+def _truth(graph: Graph) -> Truth:
+    """Room for a mini-batch's truth, on whose kind all losses must agree."""
     losses = [node for node in graph.nodes if node.layer.HAS_LOSS]
     if not losses:
         raise Place(graph.path).error(
@@ -128,9 +162,10 @@ def _truth_step(graph: Graph) -> int:
         if need != needs[0]:
             cause = f"needs {need} as its truth, but the {losses[0].layer.title} needs {needs[0]}."
             raise node.layer.error("", cause, "Remove one of the two, or give them one shape.")
-    if graph.heads:
-        return 1 + BOX_FLOATS * max(head.max for head in graph.heads)
-    return losses[0].shape.size
+    rows = graph.net.rows
+    step = rows + 1 if graph.heads else losses[0].shape.size
+    floats = step + rows * _USUAL_BOXES * BOX_FLOATS if graph.heads else rows * step
+    return Truth(Floats(Buffer(floats, persistent=True)), step)
 
 
 def _learning_paths(graph: Graph, barrier: int) -> frozenset[int]:

@@ -8,29 +8,29 @@ import numpy as np
 from PIL import Image
 
 from numba_darknet.errors import without_warnings
+from numba_darknet.training.engine import Engine
 from numba_darknet.training.observer import Observer
 from numba_darknet.training.run import task_of
 from numba_darknet.training.task import Request
-from numba_darknet.training.trainer import Trainer
 
 BATCHES = 5
 MADE_UP_PICTURES, MADE_UP_SIZE = 16, (640, 480)
 
 
-def loading_ms(trainer: Trainer, data: Path | None) -> float | None:
+def loading_ms(engine: Engine, data: Path | None) -> float | None:
     """On the pictures of `data`, or for a detector on made-up ones. None if there are neither."""
     if data is not None:
-        return _measure(trainer, data)
-    graph = trainer._model.graph
+        return _measure(engine, data)
+    graph = engine.graph
     if not graph.heads:
         return None
     with TemporaryDirectory(prefix="nd-profile-") as folder, without_warnings():
-        return _measure(trainer, _make_up(Path(folder), graph.classes))
+        return _measure(engine, _make_up(Path(folder), graph.classes))
 
 
-def _measure(trainer: Trainer, data: Path) -> float:
+def _measure(engine: Engine, data: Path) -> float:
     request = Request(0, validate=False, skip_unreadable=False, threads=1, observer=Observer())
-    with task_of(data, trainer._model.graph, request).batches(trainer) as batches:
+    with task_of(data, engine.graph, request).batches(engine) as batches:
         batches(1)
         start = time.process_time()
         for iteration in range(2, 2 + BATCHES):

@@ -30,7 +30,7 @@ def profile(subject: Subject, seconds: float, data: Path | None) -> Profile:
     compile_s = Tally.seconds
     total_ms = statistics.median(call_times_ms(subject.call, seconds / 2))
     costs = launch_costs(subject, seconds / 2)
-    loading = loading_ms(subject.trainer, data) if subject.trainer else None
+    loading = loading_ms(subject.engine, data) if subject.engine else None
     peaks = measure_peaks(subject.target)
     launches, layers = rows_of(subject, costs, peaks)
     times = total_ms, sum(row.ms for row in launches), loading, compile_s

@@ -10,7 +10,7 @@ import numpy as np
 from numba_darknet.graph.graph import Graph
 from numba_darknet.network import load
 from numba_darknet.targets.base import Launch, Program, Target
-from numba_darknet.training.trainer import Trainer
+from numba_darknet.training.engine import Engine
 
 BOXES_PER_PICTURE = 8
 
@@ -32,7 +32,7 @@ class Subject:
     rows: int
     call: Callable[[], object]
     stages: list[Stage]
-    trainer: Trainer | None = None
+    engine: Engine | None = None
 
 
 def inference(
@@ -58,8 +58,8 @@ def training(
     """With `batch`, a step is one mini-batch of that size. Its rate is 0, so nothing diverges."""
     changes = {"learning_rate": 0, "learning_rate_min": 0}
     changes |= {"batch": batch, "subdivisions": 1} if batch else {}
-    trainer = Trainer(cfg, weights, overrides={**changes, **overrides}, **device)
-    graph, plan, random = trainer._model.graph, trainer._plan, np.random.default_rng(0)
+    engine = Engine(cfg, weights, overrides={**changes, **overrides}, **device)
+    graph, plan, random = engine.graph, engine.plan, np.random.default_rng(0)
     rows = graph.net.rows_per_update
     x = random.random((rows, *graph.input), np.float32)
     if graph.heads:
@@ -68,10 +68,11 @@ def training(
     else:
         truth = np.zeros((rows, plan.truth.step))
         truth[:, 0] = 1
-    mini_batch = plan.mini_batch[: plan.mini_batch_length(trainer.iteration)]
+    mini_batch = plan.mini_batch[: plan.mini_batch_length(engine.iteration)]
     stages = [
-        Stage(trainer._mini_batch(), mini_batch, graph.net.subdivisions),
-        Stage(trainer._update, plan.update),
+        Stage(engine.mini_batch_program(), mini_batch, graph.net.subdivisions),
+        Stage(engine.inspect_program(), plan.inspect),
+        Stage(engine.update_program(), plan.update),
     ]
-    target = trainer._memory._target
-    return Subject(graph, target, rows, lambda: trainer.step(x, truth), stages, trainer)
+    target = engine.target
+    return Subject(graph, target, rows, lambda: engine.step(x, truth), stages, engine)

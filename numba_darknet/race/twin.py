@@ -10,8 +10,9 @@ from torch.nn import functional
 
 from numba_darknet.graph.graph import Node
 from numba_darknet.graph.layer import INPUT, Piece
+from numba_darknet.kernels.update import ROLLING_RATE
 from numba_darknet.layers.common.activated import Activated
-from numba_darknet.layers.common.batch_norm import EPSILON, ROLLING_RATE
+from numba_darknet.layers.common.batch_norm import EPSILON
 from numba_darknet.layers.conv.convolutional import Convolutional
 from numba_darknet.layers.dropout.dropout import Dropout
 from numba_darknet.layers.heads.softmax import Softmax

@@ -1,9 +1,16 @@
 """When a run saves, validates and ends."""
 
+import math
 from dataclasses import dataclass
 
 from numba_darknet.formats.datafile import DataFile
 from numba_darknet.graph.net import NetOptions
+
+# The batches of iterations from this one on, which no run reaches, serve to measure batch norm's
+# statistics. They have the cfg's own size, at which the weights will be used.
+FIRST_SAMPLE = 2**31
+_FEWEST_SAMPLED, _MOST_SAMPLED = 64, 512  # pictures, or streams of a text
+_STEPS_PER_ROUTINE_SAMPLE = 10
 
 
 @dataclass(frozen=True)
@@ -16,6 +23,7 @@ class Calendar:
     validate_every: int
     validate_from: int
     epoch_rows: int = 0
+    validating: bool = False
     patience: int | None = None  # validations without improvement, after which the run ends
 
     @staticmethod
@@ -31,7 +39,7 @@ class Calendar:
 
     def validates(self, iteration: int) -> bool:
         due = iteration % self.validate_every == 0 and iteration >= self.validate_from
-        return due or iteration == self.end
+        return self.validating and (due or iteration == self.end)
 
     def numbers(self, iteration: int) -> bool:
         """Whether its weights get a file of their own."""
@@ -39,6 +47,18 @@ class Calendar:
 
     def saves(self, iteration: int) -> bool:
         return self.numbers(iteration) or iteration % self.last_every == 0 or iteration == self.end
+
+    def samples(self, iteration: int, batch: int) -> range:
+        """The batches that give that iteration's weights their statistics.
+
+        Weights that are only saved as `_last` get few, so that saving often costs little.
+        """
+        if self.validates(iteration) or self.numbers(iteration) or iteration == self.end:
+            count = math.ceil(min(max(self.epoch_rows, _FEWEST_SAMPLED), _MOST_SAMPLED) / batch)
+        else:
+            affordable = math.ceil(self.last_every / _STEPS_PER_ROUTINE_SAMPLE)
+            count = min(math.ceil(_FEWEST_SAMPLED / batch), affordable)
+        return range(FIRST_SAMPLE, FIRST_SAMPLE + count)
 
     def ends(self, iteration: int, stale_validations: int) -> bool:
         out_of_patience = self.patience is not None and stale_validations >= self.patience

@@ -15,10 +15,10 @@ from numba_darknet.model import Model
 from numba_darknet.network import Network
 from numba_darknet.targets.base import Target
 from numba_darknet.training.calendar import Calendar
+from numba_darknet.training.engine import Engine
 from numba_darknet.training.history import VALID_LOSS
 from numba_darknet.training.settings import run_faults, warn_of_doubtful_schedule
 from numba_darknet.training.task import Batches, Request, Task
-from numba_darknet.training.trainer import Trainer
 
 _LEAST_SCORED_IN_A_ROW = 2000  # bytes, so that starting without a past hardly shows in the score
 
@@ -58,13 +58,13 @@ class CharTask(Task):
         )
 
     @contextmanager
-    def batches(self, trainer: Trainer) -> Iterator[Batches]:
+    def batches(self, engine: Engine) -> Iterator[Batches]:
         rows = self._request.own_rows(self.graph)
         own = slice(rows.start, rows.stop)
 
         def batch(iteration: int) -> Batch:
             for stream in self._streams.jumped(iteration):
-                trainer._reset_state(stream)
+                engine.reset_state(stream)
             whole = self._streams.batch(iteration)
             return Batch(whole.x[own], whole.truth[own])
 

@@ -65,7 +65,7 @@ def check_data(
 ) -> Inputs | None:
     """A detector's data, as far as it can be read. No decoded picture is kept."""
     if graph:
-        faults += training_faults(graph)
+        faults += training_faults(graph, request.ranks)
     with collecting(faults):
         data_file = read_data(data)
         if graph:
@@ -74,16 +74,7 @@ def check_data(
             needs = Needs(cfg, classes, 3)
         else:
             needs = Needs(data, classes_of_data(data_file), 3)
-        return collect_inputs(
-            data_file,
-            needs,
-            faults,
-            validate=request.validate,
-            skip_unreadable=request.skip_unreadable,
-            threads=request.threads,
-            observer=request.observer,
-            keep_pictures=False,
-        )
+        return collect_inputs(data_file, needs, request, faults, keep_pictures=False)
     return None
 
 

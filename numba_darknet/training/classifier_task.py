@@ -15,7 +15,6 @@ from numba_darknet.data.pictures import PictureCache
 from numba_darknet.errors import DarknetError, collecting, raise_all
 from numba_darknet.formats.class_data import read_class_data
 from numba_darknet.formats.class_labels import LabelledPicture
-from numba_darknet.formats.files import atomic_write
 from numba_darknet.graph.graph import Graph
 from numba_darknet.network import Network
 from numba_darknet.training.calendar import Calendar
@@ -24,17 +23,18 @@ from numba_darknet.training.class_settings import (
     classifier_faults,
     truth_maker,
 )
+from numba_darknet.training.engine import Engine
 from numba_darknet.training.history import TOP1
 from numba_darknet.training.inputs import (
     cache_budget,
     decode_all,
     memory_faults,
+    warn_of_no_validation_list,
     warn_of_skipped,
     with_way_round,
 )
 from numba_darknet.training.settings import run_faults, warn_of_doubtful_schedule
 from numba_darknet.training.task import Batches, Request, Task
-from numba_darknet.training.trainer import Trainer
 
 
 class ClassifierTask(Task):
@@ -43,7 +43,11 @@ class ClassifierTask(Task):
     def __init__(self, data: Path, graph: Graph, request: Request) -> None:
         self.graph, self._request, net = graph, request, graph.net
         warn_of_doubtful_schedule(graph)
-        faults = [*run_faults(graph), *classifier_faults(graph), *memory_faults(graph)]
+        faults = [
+            *run_faults(graph),
+            *classifier_faults(graph),
+            *memory_faults(graph, request.ranks),
+        ]
         train: list[LabelledPicture] = []
         valid: list[LabelledPicture] = []
         with collecting(faults):
@@ -55,14 +59,14 @@ class ClassifierTask(Task):
         if not request.validate:
             valid = []
         paths = list(dict.fromkeys(sample.picture for sample in [*train, *valid]))
-        self._pictures = PictureCache(graph.input.c, cache_budget())
+        self._pictures = PictureCache(graph.input.c, cache_budget(request.ranks))
         unreadable = decode_all(paths, self._pictures, request.threads, request.observer)
         raise_all(faults if request.skip_unreadable else [*faults, *with_way_round(unreadable)])
         if unreadable:
             warn_of_skipped(unreadable, len(paths))
         self._train, self._valid = _without(train, unreadable), _without(valid, unreadable)
 
-        file = self._data.file
+        file, self.can_score = self._data.file, bool(self._valid)
         facts = (f"{sample.picture.name} {sample.class_id}" for sample in self._train)
         self.checksum = zlib.crc32(os.fsencode("\n".join(facts)))
         self.calendar = replace(
@@ -71,14 +75,14 @@ class ClassifierTask(Task):
             validate_every=max(100, 2 * len(train) // net.rows_per_update),
         )
 
-    def save_beside_weights(self, folder: Path) -> None:
-        if self._data.named_by_folders:
-            with atomic_write(folder / f"{self.graph.path.stem}.names") as file:
-                text = "".join(f"{name}\n" for name in self._data.names)
-                file.write(text.encode(errors="backslashreplace"))
+    def beside_weights(self) -> dict[str, bytes]:
+        if not self._data.named_by_folders:
+            return {}
+        text = "".join(f"{name}\n" for name in self._data.names)
+        return {f"{self.graph.path.stem}.names": text.encode(errors="backslashreplace")}
 
     @contextmanager
-    def batches(self, trainer: Trainer) -> Iterator[Batches]:
+    def batches(self, engine: Engine) -> Iterator[Batches]:
         graph, request = self.graph, self._request
         options, truth_of = class_augmentation_of(graph.net), truth_maker(graph)
         rows = ClassAugmenter(
@@ -98,9 +102,8 @@ class ClassifierTask(Task):
 
     def _validation_pictures(self, train: list[LabelledPicture]) -> list[LabelledPicture]:
         if self._data.file.valid is None:
-            place = self._data.file.place("valid")
-            place.warn("valid is not set, so only the training pictures can be scored.")
-            return train
+            warn_of_no_validation_list(self._data.file)
+            return []
         valid = self._data.pictures("valid")
         warn_of_overlap(self._data, train, valid)
         return valid

@@ -8,16 +8,19 @@ from pathlib import Path
 
 from numba_darknet.data.augment import Augmenter
 from numba_darknet.data.loader import Batch, Loader
+from numba_darknet.errors import Place
 from numba_darknet.formats.datafile import read_data
+from numba_darknet.formats.dataset import Sample
 from numba_darknet.graph.graph import Graph
 from numba_darknet.network import Network
 from numba_darknet.training.calendar import Calendar
+from numba_darknet.training.engine import Engine
 from numba_darknet.training.history import MAP
 from numba_darknet.training.inputs import read_inputs
 from numba_darknet.training.scales import Scales
 from numba_darknet.training.settings import BoxLimit, augmentation_of
 from numba_darknet.training.task import Batches, Request, Task
-from numba_darknet.training.trainer import Trainer
+from numba_darknet.training.truth import label_count
 from numba_darknet.validation import tally_of
 
 
@@ -27,14 +30,9 @@ class DetectorTask(Task):
     def __init__(self, data: Path, graph: Graph, request: Request) -> None:
         data_file = read_data(data)
         self.graph, self._request = graph, request
-        self._inputs = inputs = read_inputs(
-            data_file,
-            graph,
-            validate=request.validate,
-            skip_unreadable=request.skip_unreadable,
-            threads=request.threads,
-            observer=request.observer,
-        )
+        self._inputs = inputs = read_inputs(data_file, graph, request)
+        self.can_score = data_file.valid is not None
+        _refuse_unmapped_classes(graph, inputs.train)
         fullest = max(inputs.train, key=lambda sample: len(sample.boxes))
         self._box_limit = BoxLimit(graph, len(fullest.boxes), str(fullest.picture))
         self.calendar = Calendar.as_in_darknet(graph.net, data_file, len(inputs.train))
@@ -44,7 +42,7 @@ class DetectorTask(Task):
             self.checksum = zlib.crc32(facts, self.checksum)
 
     @contextmanager
-    def batches(self, trainer: Trainer) -> Iterator[Batches]:
+    def batches(self, engine: Engine) -> Iterator[Batches]:
         graph, inputs, request = self.graph, self._inputs, self._request
         options, scales, seed = augmentation_of(graph), Scales(graph), request.seed
 
@@ -71,3 +69,13 @@ class DetectorTask(Task):
         for other in others:
             first.extend(other)
         return first.result().map
+
+
+def _refuse_unmapped_classes(graph: Graph, samples: list[Sample]) -> None:
+    labels = label_count(graph)
+    for sample in samples if labels < graph.classes else ():
+        if (highest := sample.boxes[:, 0].max(initial=0)) >= labels:
+            raise Place(sample.picture).error(
+                f"it has class {highest:g}, but the cfg's map ends with class {labels - 1}.",
+                "Correct the label, or give the map a line for each class.",
+            )

@@ -26,6 +26,7 @@ class Metric(NamedTuple):
 MAP = Metric("map", "mAP@0.5")
 TOP1 = Metric("top1", "top-1 accuracy")
 VALID_LOSS = Metric("valid_loss", "validation loss", is_share=False)
+_METRICS = MAP, TOP1, VALID_LOSS
 
 
 class Record(NamedTuple):
@@ -49,8 +50,7 @@ class History:
         self.records, self.metric = list(earlier), metric
         self._path = path
         with atomic_write(path) as file:
-            header = ",".join([*Record._fields[:-1], metric.column]) + "\n"
-            file.write("".join([header, *(record.line() for record in earlier)]).encode())
+            file.write("".join([_header(metric), *(one.line() for one in earlier)]).encode())
 
     def add(self, record: Record) -> None:
         self.records.append(record)
@@ -74,6 +74,20 @@ class History:
             ) from None
 
 
+def is_as_written(path: Path) -> bool:
+    """Whether writing the file anew from its records would lose nothing but a row cut short."""
+    if not path.is_file():
+        return True
+    header, *rows = path.read_bytes().splitlines(keepends=True) or [b""]
+    whole = [row.decode(errors="replace") for row in rows if row.endswith(b"\n")]
+    is_ours = header in [_header(metric).encode() for metric in _METRICS]
+    return is_ours and whole == [record.line() for record in read_records(path)][: len(whole)]
+
+
+def _header(metric: Metric) -> str:
+    return ",".join([*Record._fields[:-1], metric.column]) + "\n"
+
+
 def read_records(path: Path) -> list[Record]:
     """The whole rows of an earlier run. Its last one is cut short if the run was killed."""
     if not path.is_file():
@@ -81,7 +95,7 @@ def read_records(path: Path) -> list[Record]:
     records = []
     with path.open(encoding="utf-8", errors="replace", newline="") as file:
         for row in csv.DictReader(file):
-            score = row.get(MAP.column) or row.get(TOP1.column) or row.get(VALID_LOSS.column)
+            score = next(filter(None, (row.get(metric.column) for metric in _METRICS)), None)
             try:
                 record = Record(
                     int(row["iteration"]),

@@ -18,8 +18,9 @@ from numba_darknet.formats.lists import scan_list
 from numba_darknet.graph.graph import Graph
 from numba_darknet.targets.cpu.machine import free_memory
 from numba_darknet.training.observer import Observer
-from numba_darknet.training.ranks import world
+from numba_darknet.training.ranks import ALONE, Ranks
 from numba_darknet.training.settings import cfg_faults, warn_of_doubtful_keys
+from numba_darknet.training.task import Request
 from numba_darknet.validation import warn_of_shared_pictures
 
 _CACHE_SHARE = 0.25  # of the free memory
@@ -44,45 +45,26 @@ class Needs:
     channels: int
 
 
-def read_inputs(
-    data: DataFile,
-    graph: Graph,
-    *,
-    validate: bool,
-    skip_unreadable: bool,
-    threads: int,
-    observer: Observer,
-) -> Inputs:
+def read_inputs(data: DataFile, graph: Graph, request: Request) -> Inputs:
     """Raises one error with every fault that it can find."""
-    faults = training_faults(graph)
-    inputs = collect_inputs(
-        data,
-        Needs(graph.path, graph.classes, graph.input.c),
-        faults,
-        validate=validate,
-        skip_unreadable=skip_unreadable,
-        threads=threads,
-        observer=observer,
-    )
+    faults = training_faults(graph, request.ranks)
+    inputs = collect_inputs(data, Needs(graph.path, graph.classes, graph.input.c), request, faults)
     raise_all(faults)
     return inputs
 
 
-def training_faults(graph: Graph) -> list[DarknetError]:
+def training_faults(graph: Graph, ranks: Ranks = ALONE) -> list[DarknetError]:
     """What keeps a detector's cfg from being trained."""
     warn_of_doubtful_keys(graph)
-    return [*cfg_faults(graph), *memory_faults(graph)]
+    return [*cfg_faults(graph), *memory_faults(graph, ranks)]
 
 
 def collect_inputs(
     data: DataFile,
     needs: Needs,
+    request: Request,
     faults: list[DarknetError],
     *,
-    validate: bool,
-    skip_unreadable: bool,
-    threads: int,
-    observer: Observer,
     keep_pictures: bool = True,
 ) -> Inputs:
     """As much as can be read; what is wrong is added to `faults`."""
@@ -99,17 +81,17 @@ def collect_inputs(
     _warn_of_validation_list(data)
     valid: list[Sample] = []
     difficult = None
-    if validate:
+    if request.validate and data.valid is not None:
         before = len(faults)
-        valid = train if data.valid is None else samples("valid")
+        valid = samples("valid")
         if len(faults) == before:  # else the list's length is not known
             with collecting(faults):
                 difficult = read_ignored(data, needs.classes, [one.picture for one in valid])
 
-    pictures = PictureCache(needs.channels, cache_budget() if keep_pictures else 0)
+    pictures = PictureCache(needs.channels, cache_budget(request.ranks) if keep_pictures else 0)
     paths = list(dict.fromkeys(sample.picture for sample in [*train, *valid]))
-    unreadable = decode_all(paths, pictures, threads, observer)
-    if not skip_unreadable:
+    unreadable = decode_all(paths, pictures, request.threads, request.observer)
+    if not request.skip_unreadable:
         faults += with_way_round(unreadable)
     elif unreadable and not faults:
         if difficult:
@@ -122,8 +104,8 @@ def collect_inputs(
     return Inputs(names, train, valid, difficult, pictures)
 
 
-def cache_budget() -> int:
-    return int(min(free_memory() * _CACHE_SHARE, _MOST_CACHE_BYTES)) // world().local_size
+def cache_budget(ranks: Ranks) -> int:
+    return int(min(free_memory() * _CACHE_SHARE, _MOST_CACHE_BYTES)) // ranks.local_size
 
 
 def warn_of_skipped(unreadable: dict[Path, DarknetError], total: int) -> None:
@@ -131,9 +113,9 @@ def warn_of_skipped(unreadable: dict[Path, DarknetError], total: int) -> None:
     warn(f"{len(unreadable)} of {total} pictures are skipped. The first is {first}")
 
 
-def memory_faults(graph: Graph) -> list[DarknetError]:
+def memory_faults(graph: Graph, ranks: Ranks) -> list[DarknetError]:
     """The loader holds two whole batches, however they are subdivided."""
-    rows = graph.net.rows_per_update * world().local_size // world().size
+    rows = graph.net.rows_per_update * ranks.local_size // ranks.size
     needed, free = 2 * 4 * rows * math.prod(graph.input), free_memory()
     if needed <= free:
         return []
@@ -142,9 +124,16 @@ def memory_faults(graph: Graph) -> list[DarknetError]:
     return [graph.net.error("batch", f"{cause}, but {free / 1e6:,.0f} MB are free.", fix)]
 
 
+def warn_of_no_validation_list(data: DataFile) -> None:
+    data.place("valid").warn(
+        "valid is not set, so nothing can be scored: --map and --patience have no effect, and "
+        "there are no _best weights. Hold out some pictures as valid."
+    )
+
+
 def _warn_of_validation_list(data: DataFile) -> None:
     if data.valid is None:
-        data.place("valid").warn("valid is not set, so only the training pictures can be scored.")
+        warn_of_no_validation_list(data)
     elif data.train is not None:
         with suppress(DarknetError):  # a fault only if the run validates, and then reported
             warn_of_shared_pictures(data, scan_list(data.require("valid"), data.path.parent)[0])

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM as a request to stop after the current step."""
+"""Ctrl-C, SIGTERM and a hang-up as a request to stop after the current step."""
 
 import signal
 import threading
@@ -13,15 +13,19 @@ _ECHO_SECONDS = 1.0
 
 @contextmanager
 def deferred_interrupts() -> Iterator[Callable[[], bool]]:
-    """Yields a function that says whether a stop was asked for. A later signal acts at once."""
+    """Yields a function that says whether a stop was asked for.
+
+    A later Ctrl-C or SIGTERM acts at once. A hang-up never does.
+    """
     asked_at: float | None = None
+    has_hung_up = False
     previous: dict[int, Any] = {}
 
     def restore() -> None:
         for number, handler in previous.items():
             signal.signal(number, handler)
 
-    def note(number: int, _: object) -> None:
+    def note(number: int, frame: object) -> None:
         nonlocal asked_at
         if asked_at is None:
             asked_at = time.monotonic()
@@ -29,11 +33,25 @@ def deferred_interrupts() -> Iterator[Callable[[], bool]]:
             restore()
             signal.raise_signal(number)
 
+    def note_hang_up(number: int, frame: object) -> None:
+        nonlocal has_hung_up
+        try:
+            if callable(previous[number]):  # a server may take it as a call to read its settings
+                previous[number](number, frame)
+                return
+        except (KeyboardInterrupt, SystemExit):
+            pass
+        has_hung_up = True
+
     # Only the main thread may set handlers, and only it would receive the signals.
     if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM):
-            previous[number] = signal.signal(number, note) or signal.SIG_DFL
+        handlers = {signal.SIGINT: note, signal.SIGTERM: note}
+        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            handlers[signal.SIGHUP] = note_hang_up  # but not under nohup
+        for number, handler in handlers.items():
+            previous[number] = signal.getsignal(number) or signal.SIG_DFL
+            signal.signal(number, handler)
     try:
-        yield lambda: asked_at is not None
+        yield lambda: has_hung_up or asked_at is not None
     finally:
         restore()

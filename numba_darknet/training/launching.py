@@ -1,20 +1,23 @@
 """`--gpus 0,1`: starting the same run under mpiexec, with a rank for each GPU."""
 
-import os
 import shutil
-import signal
 import subprocess
 import sys
 import sysconfig
 import threading
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib.util import find_spec
-from typing import NoReturn
+from typing import IO
 
 from numba_darknet.errors import DarknetError, Place
+from numba_darknet.training.interrupts import deferred_interrupts
+from numba_darknet.training.options import flag_of
 from numba_darknet.training.ranks import INSTALL_EXTRA
 
 _RUN_ND = "from numba_darknet.cli import main; main()"
+_POLL_SECONDS = 0.05
 
 
 def train_command(ranks: int, paths: Sequence[object], flags: Mapping[str, object]) -> list[str]:
@@ -29,29 +32,43 @@ def train_command(ranks: int, paths: Sequence[object], flags: Mapping[str, objec
     for name, given in flags.items():
         for value in given if isinstance(given, list) else [given]:
             if value is not None and value is not False:
-                words.append(f"--{name.replace('_', '-')}{'' if value is True else f'={value}'}")
+                words.append(f"{flag_of(name)}{'' if value is True else f'={value}'}")
     return [*words, "--", *(str(path) for path in paths if path is not None)]
 
 
-def become(command: list[str]) -> NoReturn:
-    """The launcher takes this process's place, and with it its signals and its exit status."""
-    sys.stdout.flush()
-    os.execv(command[0], command)
+def run_to_the_end(command: list[str]) -> int:
+    """Returns the exit status. Signals and output pass through this process.
 
-
-def run_to_the_end(command: list[str]) -> None:
-    """Passes signals on. In a session of its own, the launcher gets a Ctrl-C only once."""
-    job = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
-    previous = {}
-    if threading.current_thread() is threading.main_thread():
-        for number in signal.SIGINT, signal.SIGTERM:
-            previous[number] = signal.signal(number, lambda number, _: job.send_signal(number))
+    A launcher kills its ranks when it loses its terminal or its reader, so it must see neither.
+    """
+    pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
+    job = subprocess.Popen(command, stdin=nothing, stdout=pipe, stderr=pipe, start_new_session=True)
+    streams = (job.stdout, sys.stdout), (job.stderr, sys.stderr)
+    relays = [threading.Thread(target=_relay, args=pair, daemon=True) for pair in streams]
+    for relay in relays:
+        relay.start()
     try:
-        status = job.wait()
+        with deferred_interrupts() as signalled:
+            while job.poll() is None and not signalled():
+                time.sleep(_POLL_SECONDS)
+            job.terminate()  # the ranks take it as a request to save and stop
+            job.wait()
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler or signal.SIG_DFL)
+        job.terminate()  # after a second signal; it does nothing to a job that has ended
+    for relay in relays:
+        relay.join()
+    return job.returncode
+
+
+def check_status(status: int) -> None:
     if status == 130:
         raise KeyboardInterrupt
     if status:
         raise DarknetError(f"The ranks ended with status {status}; they have printed the cause.")
+
+
+def _relay(source: IO[bytes], target: IO[str]) -> None:
+    with source:
+        for line in source:
+            with suppress(OSError, ValueError):
+                print(line.decode(errors="replace"), end="", file=target, flush=True)

@@ -3,7 +3,6 @@
 import math
 import re
 import zlib
-from collections.abc import Sequence
 
 from numba_darknet.device_flags import DeviceOptions
 from numba_darknet.errors import Place
@@ -11,12 +10,11 @@ from numba_darknet.graph.graph import Graph
 from numba_darknet.network import Network
 from numba_darknet.plan.fitting import size_text
 from numba_darknet.targets.cuda.discovery import Unusable, has_extra, started_driver
+from numba_darknet.training.engine import Engine
+from numba_darknet.training.options import Gpus
 from numba_darknet.training.ranks import Ranks
 from numba_darknet.training.scales import Scales
 from numba_darknet.training.state_file import Recipe
-from numba_darknet.training.trainer import Trainer
-
-Gpus = str | Sequence[int]
 
 
 def parse_gpus(gpus: Gpus | None, device: str) -> list[int]:
@@ -58,30 +56,30 @@ def _gpu_count() -> int:
         return 0
 
 
-def check_sharing(trainer: Trainer, ranks: Ranks) -> None:
-    net = trainer._net
+def check_sharing(engine: Engine, ranks: Ranks) -> None:
+    net = engine.net
     if net.subdivisions < ranks.size:
         raise net.error(
             "subdivisions",
             f"has subdivisions={net.subdivisions}, which {ranks.size} ranks cannot share.",
             f"Give each rank at least one: --subdivisions {ranks.size}, or use fewer ranks.",
         )
-    if ranks.size > 1 and trainer._plan.states:
-        layer = trainer._model.graph.nodes[min(trainer._plan.states)[0]].layer
+    if ranks.size > 1 and engine.plan.states:
+        layer = engine.graph.nodes[min(engine.plan.states)[0]].layer
         cause = "carries its state from one subdivision to the next, so ranks cannot share them."
         raise layer.error("", cause, "Train it in one process.")
 
 
-def check_agreement(trainer: Trainer, recipe: Recipe, ranks: Ranks) -> None:
+def check_agreement(engine: Engine, recipe: Recipe, ranks: Ranks) -> None:
     """Each rank has read its own files, which on another machine may be other ones."""
     if ranks.size == 1:
         return
-    model = trainer._current_model()
+    model = engine.current_model()
     facts = {
-        "cfg or flags": (recipe.cfg, recipe.seed, recipe.validate, recipe.map_every),
+        "cfg or flags": (recipe.cfg, recipe.options),
         "training data": recipe.data,
         "weights": (model.seen, zlib.crc32(model.values.data)),
-        "kind of device": trainer._target.name,
+        "kind of device": engine.target.name,
     }
     first, *others = ranks.gather(facts)
     for rank, theirs in enumerate(others, 1):
@@ -91,20 +89,20 @@ def check_agreement(trainer: Trainer, recipe: Recipe, ranks: Ranks) -> None:
 
 
 def check_host_memory(
-    graph: Graph, trainer: Trainer, validator: Network | None, ranks: Ranks, free: float
+    graph: Graph, engine: Engine, validator: Network | None, ranks: Ranks, free: float
 ) -> None:
     """The host lends memory that it does not have, so parts that each fit may not fit together.
 
     `free` was measured before any of them was made.
     """
     rows = len(ranks.share(graph.net.subdivisions)) * graph.net.rows
-    blocks = len(trainer._plan.optimiser.blocks)
+    blocks = len(engine.plan.optimiser.blocks)
     parts = {
         "two batches": 2 * 4 * rows * math.prod(Scales(graph).largest),
-        "saving": blocks * trainer._model.values.nbytes,
+        "saving": blocks * engine.model.values.nbytes,
     }
-    if trainer._target.name != "cuda":
-        parts["training"] = trainer._memory.bytes
+    if engine.target.name != "cuda":
+        parts["training"] = engine.memory.bytes
         parts |= {"validation": validator._memory.bytes} if validator else {}
     if (needed := ranks.local_size * sum(parts.values())) > free:
         listed = ", ".join(f"{name} {size_text(size)}" for name, size in parts.items())

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +28,6 @@ class Ranks:
 
     rank, size = 0, 1
     local_rank, local_size = 0, 1  # among those on this machine
-    _raised_by_all: BaseException | None = None
 
     @property
     def leads(self) -> bool:
@@ -56,7 +55,6 @@ class Ranks:
 
     def unanimous(self, error: Error) -> Error:
         """Marks an error that every rank is about to raise, so that none is left waiting."""
-        self._raised_by_all = error
         return error
 
     @contextmanager
@@ -84,6 +82,9 @@ class Ranks:
         yield
 
 
+ALONE = Ranks()
+
+
 class MpiRanks(Ranks):
     def __init__(self, mpi: Any) -> None:
         self._mpi, self._world = mpi, mpi.COMM_WORLD
@@ -92,6 +93,7 @@ class MpiRanks(Ranks):
         self.local_rank, self.local_size = machine.rank, machine.size
         allowed = getattr(os, "sched_getaffinity", lambda _: None)(0)
         self._on_the_same_cores: int = machine.allgather(allowed).count(allowed)
+        self._raised_by_all: BaseException | None = None
 
     def cores(self) -> int:
         return max(1, usable_cores() // self._on_the_same_cores)
@@ -107,6 +109,10 @@ class MpiRanks(Ranks):
     def add_up(self, values: NDArray[np.float32]) -> None:
         self._meet()
         self._world.Allreduce(self._mpi.IN_PLACE, values)
+
+    def unanimous(self, error: Error) -> Error:
+        self._raised_by_all = error
+        return error
 
     @contextmanager
     def as_one_job(self) -> Iterator[None]:
@@ -130,28 +136,60 @@ class MpiRanks(Ranks):
                 time.sleep(_NAP_SECONDS)
 
 
-def launched_size() -> int:
-    """How many processes an MPI launcher says it has started; 0 without a launcher."""
-    names = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"]
-    names += ["SLURM_STEP_NUM_TASKS"] if "PMIX_RANK" in os.environ else []
-    sizes = (os.environ.get(name, "") for name in names)
-    return next((int(size) for size in sizes if size.isdecimal()), 0)
+class _Launcher(NamedTuple):
+    name: str
+    size: str  # the variable in which it tells how many processes it has started
+    sign: str = ""  # another that it sets, where `size` alone could be anybody's
+    remedy: str = "Start the processes with mpiexec."
+
+
+_OWN_MPIEXEC = "Use the launcher that belongs to the MPI library which mpi4py loads."
+_PMI_PLUGIN = "Give srun a PMI plug-in, such as --mpi=pmix or --mpi=pmi2, or use mpiexec."
+_MPI_LAUNCHERS = [
+    _Launcher("mpiexec", size, remedy=_OWN_MPIEXEC)
+    for size in ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
+]
+# An mpiexec may run inside any of these, so its own count comes first.
+_LAUNCHERS = [
+    *_MPI_LAUNCHERS,
+    _Launcher("torchrun", "WORLD_SIZE", "RANK"),
+    _Launcher("flux", "FLUX_JOB_SIZE", "FLUX_TASK_RANK"),
+    _Launcher("jsrun", "JSM_NAMESPACE_SIZE"),
+    # Not SLURM_NTASKS: the one process that runs a batch script has that too.
+    _Launcher("srun", "SLURM_STEP_NUM_TASKS", remedy=_PMI_PLUGIN),
+]
+
+
+def _launch() -> tuple[_Launcher, int] | None:
+    """The launcher that started this process, and how many it started."""
+    for launcher in _LAUNCHERS:
+        size = os.environ.get(launcher.size, "")
+        if size.isdecimal() and (launcher.sign or launcher.size) in os.environ:
+            return launcher, int(size)
+    return None
+
+
+def is_launched() -> bool:
+    """Whether this process is a rank already, or one of several tasks."""
+    launch = _launch()
+    return launch is not None and (launch[0] in _MPI_LAUNCHERS or launch[1] > 1)
 
 
 @cache
 def world() -> Ranks:
-    size = launched_size()
-    if size <= 1:
-        return Ranks()
-    place = Place("mpiexec")
+    """Tasks that cannot find each other are refused: each would train alone, into one folder."""
+    if (launch := _launch()) is None or launch[1] <= 1:
+        return ALONE
+    (launcher, size), place = launch, Place(launch[0].name)
+    apart = (
+        f"For separate runs, set {launcher.size}=1 in each process, and give each its own --out."
+    )
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         cause = f"{size} processes were started, but MPI cannot be loaded: {error}."
-        raise place.error(cause, INSTALL_EXTRA) from None
+        raise place.error(cause, f"{INSTALL_EXTRA}\n{apart}") from None
     if MPI.COMM_WORLD.size != size:
-        raise place.error(
-            f"{size} processes were started, but MPI counts {MPI.COMM_WORLD.size}.",
-            "Use the launcher that belongs to the MPI library which mpi4py loads.",
-        )
+        cause = f"{size} processes were started, but MPI counts {MPI.COMM_WORLD.size}."
+        raise place.error(cause, f"{launcher.remedy} {apart}")
     return MpiRanks(MPI)

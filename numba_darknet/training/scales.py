@@ -9,6 +9,7 @@ from numba_darknet.errors import DarknetError
 from numba_darknet.formats import limits
 from numba_darknet.graph.graph import Graph, resized
 from numba_darknet.graph.layer import Shape
+from numba_darknet.training.calendar import FIRST_SAMPLE
 
 _USUAL_RANGE = 1.4  # what random=1 stands for
 _PERIOD = 10
@@ -25,6 +26,8 @@ class Scales:
         self.largest = self._shape(self._range) if self._range else graph.input
 
     def at(self, iteration: int, seed: int) -> Shape:
+        if iteration >= FIRST_SAMPLE:
+            return self._graph.input
         ending = iteration > self._graph.net.max_batches - _LARGEST_FOR_THE_LAST
         if not self._range or iteration <= _PERIOD or ending:
             return self.largest
@@ -46,7 +49,8 @@ class Scales:
         }
         bounds = sorted({lowest, 1, highest} | {tip for tip in tips if lowest < tip < highest})
         factors = [*bounds, *((low + high) / 2 for low, high in pairwise(bounds))]
-        return [self._graph_at(shape) for shape in sorted(set(map(self._shape, factors)))[::-1]]
+        shapes = {self._graph.input, *map(self._shape, factors)}
+        return [self._graph_at(shape) for shape in sorted(shapes, reverse=True)]
 
     def _shape(self, factor: float) -> Shape:
         given, step = self._graph.input, self._graph.net.resize_step

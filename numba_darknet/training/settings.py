@@ -1,13 +1,12 @@
 """What a cfg and the flags ask of a run, and what of it cannot be done."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from numba_darknet.data.augment import Augmentation
 from numba_darknet.errors import DarknetError, Place, collecting
 from numba_darknet.graph.graph import Graph
+from numba_darknet.training.options import Assignments
 from numba_darknet.training.scales import Scales
-
-Assignments = Mapping[str, object] | Iterable[str]
 
 
 def parse_assignments(assignments: Assignments | None) -> dict[str, object]:
@@ -114,7 +113,7 @@ def warn_of_doubtful_keys(graph: Graph) -> None:
 
 
 class BoxLimit:
-    """Gives the one warning that pictures have more boxes than a head's `max` lets it train on."""
+    """Gives the one warning that pictures have more boxes than a `max` that the user has set."""
 
     def __init__(self, graph: Graph, most_boxes: int, fullest_picture: str) -> None:
         self._head = min(graph.heads, key=lambda head: head.max)
@@ -131,6 +130,6 @@ class BoxLimit:
         combined = f", enough for {self._pictures_per_row} pictures in one"
         self._head.place("max").warn(
             f"max={self._head.max}, but {holder} has {boxes} boxes; the surplus trains as "
-            f"background. Set max={needed} (--max-boxes {needed})"
+            f"background. Remove max, or set max={needed} (--max-boxes {needed})"
             f"{combined if self._pictures_per_row > 1 else ''}."
         )

@@ -1,33 +1,33 @@
-"""A trainer's lasting memory as named arrays, free of its plan, its target and their padding."""
+"""An engine's lasting memory as named arrays, free of its plan, its target and their padding."""
 
 import numpy as np
 
 from numba_darknet.errors import Place
 from numba_darknet.plan.states import read_tensor, write_tensor
+from numba_darknet.training.engine import Engine
 from numba_darknet.training.state_file import Arrays
-from numba_darknet.training.trainer import Trainer
 
 _RECURRENT = "recurrent"
 _NEEDED = "values", _RECURRENT  # of the other kinds, an array of zeros is left out
 
 
-def take_snapshot(trainer: Trainer) -> Arrays:
-    model, plan, arrays = trainer._current_model(), trainer._plan, {}
+def take_snapshot(engine: Engine) -> Arrays:
+    model, plan, arrays = engine.current_model(), engine.plan, {}
     for kind, pointer in plan.optimiser.blocks.items():
         block = model.values
         if kind != "values":
-            trainer._memory.read(pointer, block := np.empty_like(block))
+            engine.memory.read(pointer, block := np.empty_like(block))
         for (index, name), array in model.arrays_in(block).items():
             if kind in ("values", "averages") or array.view(np.uint32).any():
                 arrays[f"{kind}/{index}/{name}"] = array
     for (index, name), tensor in plan.states.items():
-        planar = read_tensor(trainer._memory, tensor).transpose(0, 3, 1, 2)
+        planar = read_tensor(engine.memory, tensor).transpose(0, 3, 1, 2)
         arrays[f"{_RECURRENT}/{index}/{name}"] = planar
     return arrays
 
 
-def restore_snapshot(trainer: Trainer, arrays: Arrays, place: Place) -> None:
-    model, plan, memory = trainer._model, trainer._plan, trainer._memory
+def restore_snapshot(engine: Engine, arrays: Arrays, place: Place) -> None:
+    model, plan, memory = engine.model, engine.plan, engine.memory
     expected = {f"values/{i}/{name}": array.shape for (i, name), array in model.arrays.items()}
     expected |= {
         f"{_RECURRENT}/{index}/{name}": (tensor.n, tensor.c, tensor.h, tensor.w)

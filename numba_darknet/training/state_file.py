@@ -1,4 +1,4 @@
-"""NAME_last.state: all that a run needs to go on, in one file. docs/training.md has its layout.
+"""NAME_last.state: all that a run needs to go on, in one file. docs/resuming.md has its layout.
 
 It holds the weights too, so that one rename commits a checkpoint as a whole. The names here are
 those of the stored format: they stay, whatever becomes of the classes that they are read into.
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from numba_darknet.errors import DarknetError, Place
 from numba_darknet.formats.files import atomic_write, open_input
 from numba_darknet.training.history import Record
+from numba_darknet.training.options import FLAGS, TrainingOptions, given_only
 from numba_darknet.training.progress import Progress
 
 FORMAT, VERSION = "numba-darknet training state", 1
@@ -28,11 +29,8 @@ Arrays = dict[str, NDArray[np.float32]]  # by "kind/layer/name"
 class Recipe:
     """What a run was asked for."""
 
-    seed: int
+    options: TrainingOptions  # those that --resume remembers
     overrides: dict[str, str]
-    validate: bool
-    map_every: int | None
-    patience: int | None
     cfg: dict[str, str]  # every key of the cfg, with the overrides
     data: int = 0  # a checksum of what it trains on
 
@@ -53,11 +51,12 @@ def write_state(path: Path, state: State) -> None:
         "version": VERSION,
         "seen": state.seen,
         "batch": state.rows_per_update,
-        "seed": recipe.seed,
+        **{
+            flag.stored_as: recipe.options.get(name, False if flag.kind is bool else None)
+            for name, flag in FLAGS.items()
+            if flag.stored_as
+        },
         "overrides": recipe.overrides,
-        "validate": recipe.validate,
-        "map_every": recipe.map_every,
-        "patience": recipe.patience,
         "cfg": recipe.cfg,
         "data": recipe.data,
         "first_iteration": progress.first_iteration,
@@ -115,15 +114,12 @@ def _state_of(header: dict[str, Any], arrays: Arrays) -> State:
         return header[key]
 
     row = get("record", list | None)
-    recipe = Recipe(
-        get("seed", int),
-        get("overrides", dict),
-        get("validate", bool),
-        get("map_every", int | None),
-        get("patience", int | None),
-        get("cfg", dict),
-        get("data", int),
-    )
+    options = {
+        name: get(flag.stored_as, flag.kind | None)
+        for name, flag in FLAGS.items()
+        if flag.stored_as
+    }
+    recipe = Recipe(given_only(options), get("overrides", dict), get("cfg", dict), get("data", int))
     progress = Progress(
         get("first_iteration", int),
         row and Record(*row),

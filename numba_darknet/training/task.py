@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from numba_darknet.data.loader import Batch
@@ -13,10 +13,10 @@ from numba_darknet.model import Model
 from numba_darknet.network import Network
 from numba_darknet.targets.base import Target
 from numba_darknet.training.calendar import Calendar
+from numba_darknet.training.engine import Engine
 from numba_darknet.training.history import Metric
 from numba_darknet.training.observer import Observer
-from numba_darknet.training.ranks import Ranks
-from numba_darknet.training.trainer import Trainer
+from numba_darknet.training.ranks import ALONE, Ranks
 
 Batches = Callable[[int], Batch]  # of an iteration; valid until the next is asked for
 
@@ -30,7 +30,7 @@ class Request:
     skip_unreadable: bool
     threads: int
     observer: Observer
-    ranks: Ranks = field(default_factory=Ranks)
+    ranks: Ranks = ALONE
 
     def own_rows(self, graph: Graph) -> range:
         """Those of each batch that this rank learns from."""
@@ -44,18 +44,20 @@ class Task(ABC):
     graph: Graph
     metric: Metric
     calendar: Calendar
+    can_score = True  # whether it has data to validate on
     checksum: int  # of what it trains on, wherever that lies
 
     @abstractmethod
-    def batches(self, trainer: Trainer) -> AbstractContextManager[Batches]:
+    def batches(self, engine: Engine) -> AbstractContextManager[Batches]:
         """A batch depends on the seed and its iteration alone. It has this rank's rows."""
 
     @abstractmethod
     def score(self, net: Network) -> float:
         """The `metric` on the validation data. All ranks call it together."""
 
-    def save_beside_weights(self, folder: Path) -> None:  # noqa: B027 (most have nothing)
-        """Whatever else is needed to use the weights."""
+    def beside_weights(self) -> dict[str, bytes]:
+        """The other files that are needed to use the weights, by name."""
+        return {}
 
     def network(self, target: Target, model: Model) -> Network:
         """The one to score."""

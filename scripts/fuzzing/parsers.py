@@ -149,7 +149,7 @@ def _state(path: Path) -> None:
 
 
 def _state_seeds() -> list[bytes]:
-    recipe = Recipe(0, {"hue": "0"}, True, 5, None, {"batch": "1"})
+    recipe = Recipe({"seed": 0, "map": True, "map_every": 5}, {"hue": "0"}, {"batch": "1"})
     progress = Progress(0, None, False, 0.5, 1, 0)
     write_state(_INPUT, State(1, 1, recipe, progress, {"a": np.ones((2, 2), np.float32)}))
     with zipfile.ZipFile(_INPUT) as archive:

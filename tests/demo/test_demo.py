@@ -50,6 +50,13 @@ def test_a_shortened_demo_runs_twice_and_prints_only_json(capsys, tmp_path, monk
     assert (first.status, second.status, first.out) == (0, 0, second.out)
     assert [row["name"] for row in json.loads(first.out)["classes"]] == list(shapes.NAMES)
     assert len(list(tmp_path.glob("nd-demo/predictions/*"))) == 2
+    assert (tmp_path / "nd-demo/shapes/run/earlier-1/shapes_final.weights").exists()
+
+    label = tmp_path / "nd-demo/shapes/train/shapes-001.txt"
+    label.write_text("0 .5 .5 .1 .1\n")
+    (tmp_path / "map.json").write_text("mine")
+    assert (run_nd(capsys, "demo").status, label.read_text()) == (2, "0 .5 .5 .1 .1\n")
+    assert run_nd(capsys, "demo", "--seed", 1, "--json", "map.json", "--overwrite").status == 0
 
 
 @pytest.mark.slow

@@ -8,9 +8,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import numba_darknet as nd
 from numba_darknet.kernels.language import Buffer
-from numba_darknet.layers.common.batch_norm import ROLLING_RATE
+from numba_darknet.kernels.update import ROLLING_RATE
 from numba_darknet.plan.cascading import cascaded
 from numba_darknet.plan.memory import pack_by_lifetime
+from numba_darknet.training.engine import Engine
 
 NET = "[net]\nbatch=2\nwidth=7\nheight=6\nchannels=3\nlearning_rate=0.01\n"
 CONV = "[conv]\nfilters=16\nactivation=leaky\n"
@@ -49,7 +50,7 @@ def test_deltas_through_shared_memory_are_the_true_gradient(cfg, tmp_path, rng):
     """Along the step that training took, the loss falls as fast as the gradient promises."""
     path, x, truth = cfg(BLOCK + "[cost]\n"), rng.random((2, 3, 6, 7)), rng.random((2, 2, 6, 7))
     rate, files = 2e-5, [tmp_path / name for name in ("before", "after")]
-    trainer = nd.Trainer(path, overrides={"learning_rate": rate, "decay": 0})
+    trainer = Engine(path, overrides={"learning_rate": rate, "decay": 0})
     trainer.save(files[0])
     first = trainer.step(x, truth)
     trainer.save(files[1])
@@ -100,10 +101,10 @@ def test_larger_pools_of_one_map_start_from_the_smaller(cfg, rng, sizes, windows
 
 def test_batch_norm_keeps_its_digits_far_from_zero(cfg, rng):
     """Each slab measures from its own first value, and the slabs' means differ."""
-    trainer = nd.Trainer(cfg("[batchnorm]\n[cost]\n"), overrides={"width": 200, "height": 150})
+    trainer = Engine(cfg("[batchnorm]\n[cost]\n"), overrides={"width": 200, "height": 150})
     x = 1000 + rng.standard_normal((2, 3, 150, 200)) + np.linspace(0, 3, 150)[:, None]
     trainer.step(x, np.zeros_like(x))
-    variance = trainer._current_model().arrays[0, "rolling_variance"] / ROLLING_RATE
+    variance = trainer.current_model().arrays[0, "rolling_variance"] / ROLLING_RATE
     np.testing.assert_allclose(variance, x.var(axis=(0, 2, 3), ddof=1), rtol=1e-4)
 
 

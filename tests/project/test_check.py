@@ -70,7 +70,7 @@ def test_doubts_are_warnings(capsys):
     Path("set/labels/0.txt").unlink()
     status, _, err = run_nd(capsys, "check", "set/a.data", "model.cfg", "--set", "yolo.max=1")
     assert status == 0
-    for part in "no such label file", "Set max=2", "no validation box has the class 'no'":
+    for part in "no such label file", "set max=2", "no validation box has the class 'no'":
         assert part in err
 
 

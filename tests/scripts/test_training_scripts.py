@@ -7,16 +7,6 @@ from support.runs import make_project
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they need /proc and mpiexec")
 
 
-def test_the_model_in_the_docs_is_the_scripts(capsys):
-    import scaling
-
-    scaling.print_model()
-    table = capsys.readouterr().out.partition("\n\n")[2]
-    assert table in (Path(__file__).parents[2] / "docs" / "distributed.md").read_text()
-    # Two GPUs each send 100 MB at 100 GB/s, in two hops.
-    assert scaling.modelled_efficiency(2, 100, 1.02) == pytest.approx(0.5)
-
-
 @pytest.mark.filterwarnings("ignore:.*valid is not set")
 def test_the_measurements_run_on_a_tiny_project(tmp_path, monkeypatch):
     import scaling

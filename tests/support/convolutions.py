@@ -4,6 +4,7 @@ import numpy as np
 
 import numba_darknet as nd
 from numba_darknet.formats.weights import write_weights
+from numba_darknet.training.engine import Engine
 
 
 def reference(x, weights, delta_of, stride, pad, dilation, groups):
@@ -56,7 +57,7 @@ def check_convolution(
     y, weight_gradient, x_gradient = reference(
         x, arrays[3].astype(float), lambda y: truth - y, stride, pad * dilation, dilation, groups
     )
-    trainer = nd.Trainer(cfg, start, **options)
+    trainer = Engine(cfg, start, **options)
     trainer.step(picture, truth)
     trainer.save(trained)
     change = np.fromfile(trained, np.float32, offset=20) - np.fromfile(start, np.float32, offset=20)
@@ -85,10 +86,10 @@ def check_first_convolution(folder, shape, filters, size, stride, pad):
     y, gradient, _ = reference(
         x.astype(float), weights.astype(float), lambda y: truth - y, stride, pad, 1, 1
     )
-    trainer = nd.Trainer(cfg, start, device="cpu")
+    trainer = Engine(cfg, start, device="cpu")
     trainer.step(x, truth)
     assert_close(output, y)
-    assert_close(trainer._current_model().arrays[0, "weights"] - weights, gradient)
+    assert_close(trainer.current_model().arrays[0, "weights"] - weights, gradient)
     return trainer
 
 

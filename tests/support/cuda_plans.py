@@ -10,11 +10,10 @@ from tempfile import TemporaryDirectory
 from support.conformance import ROOT, cases
 
 import numba_darknet as nd
-from numba_darknet.kernels.blend import Blending, blend
 from numba_darknet.kernels.language import Floats
 from numba_darknet.kernels.passes import PASSES, Elementwise
 from numba_darknet.kernels.tensor import Tensor
-from numba_darknet.kernels.update import ROW
+from numba_darknet.kernels.update import ROW, RowScaling, scale_gradients
 from numba_darknet.model import Model, read_graph
 from numba_darknet.plan.inference import plan_inference
 from numba_darknet.plan.training import plan_training
@@ -69,7 +68,8 @@ def all_variants(device):
             cfg.write_text(text)
             found |= variants_of(cfg, target)
     rows = Tensor(1, 1, 1, ROW, Floats(), ROW)  # ranks exchange these outside any plan
-    exchange = target.schedule(Elementwise(blend, Blending(rows, rows, Floats()), rows.extent))
+    scaling = Elementwise(scale_gradients, RowScaling(rows, Floats()), rows.extent)
+    exchange = target.schedule(scaling)
     return [*found, *(launch.variant for launch in exchange.launches)]
 
 

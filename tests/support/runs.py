@@ -11,7 +11,8 @@ import pytest
 
 import numba_darknet as nd
 from numba_darknet.demo.shapes import write_dataset
-from numba_darknet.training.stepper import Stepper
+from numba_darknet.training.engine import Engine
+from numba_darknet.training.folder import LOCK
 
 CFG = """[net]
 batch=4
@@ -62,7 +63,8 @@ def seen(weights):
 
 
 def contents(folder="backup"):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+    paths = (path for path in Path(folder).iterdir() if path.is_file() and path.name != LOCK)
+    return {path.name: path.read_bytes() for path in paths}
 
 
 def append(path, text):
@@ -82,14 +84,14 @@ def weights_files(folder="backup"):
 
 def before_step(monkeypatch, number, action):
     """Calls `action` with the batch of iteration `number`, just before the real step."""
-    real = Stepper.step
+    real = Engine.step
 
-    def step(self, batch):
-        if self.trainer.iteration + 1 == number:
-            action(batch.x)
-        return real(self, batch)
+    def step(self, x, *others):
+        if self.iteration + 1 == number:
+            action(x)
+        return real(self, x, *others)
 
-    monkeypatch.setattr(Stepper, "step", step)
+    monkeypatch.setattr(Engine, "step", step)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import numpy as np
 
 import numba_darknet as nd
 from numba_darknet.model import Model, read_graph
+from numba_darknet.training.engine import Engine
 
 LINEAR_LOCAL = "[local]\nactivation=linear\nfilters={}\n"
 
@@ -26,7 +27,7 @@ class SmallNet:
 
     def trainer(self, **options):
         self.model.save(self._weights)
-        return nd.Trainer(self.cfg, self._weights, device="cpu", **options)
+        return Engine(self.cfg, self._weights, device="cpu", **options)
 
     def changes(self, trainer):
         """How far training has moved each array, by layer and name."""

@@ -4,6 +4,7 @@ from support.conformance import cases, check_case
 
 import numba_darknet as nd
 from numba_darknet.targets.cpu import chains
+from numba_darknet.training.engine import Engine
 
 NET = "[net]\nbatch={}\nwidth={}\nheight={}\nchannels=3\nlearning_rate=0.001\n"
 
@@ -38,16 +39,16 @@ def chain_at_random(monkeypatch, rng):
 
 
 def results(cfg, threads):
-    trainer = nd.Trainer(cfg, device="cpu", threads=threads)
-    rows = trainer._net.rows
+    trainer = Engine(cfg, device="cpu", threads=threads)
+    rows = trainer.net.rows
     net = nd.load(cfg, batch=rows, device="cpu", threads=threads)
     x = np.random.default_rng(0).random((rows, *net._graph.input), np.float32)
-    for program in net._program, trainer._mini_batch():
+    for program in net._program, trainer.mini_batch_program():
         program._scratch[:] = np.nan  # shows a row that a band reads but has not computed
     (y,) = net.forward(x)
     trainer.step(x, y + 1)
-    launches = *net._plan.forward, *trainer._plan.mini_batch
-    return y, trainer._current_model().values, {one.chain for one in launches} - {None}
+    launches = *net._plan.forward, *trainer.plan.mini_batch
+    return y, trainer.current_model().values, {one.chain for one in launches} - {None}
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -8,7 +8,7 @@ from numba_darknet.targets.cpu import winograd_product
 
 
 def kernels_of(trainer):
-    return {launch.name for launch in trainer._plan.mini_batch}
+    return {launch.name for launch in trainer.plan.mini_batch}
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def test_every_vector_width_gives_darknets_numbers(case, tmp_path):
 @pytest.mark.usefixtures("other_vectors")
 def test_every_vector_width_runs_winograd(tmp_path):
     trainer = check_convolution(tmp_path, 2, 69, 23, 30, 85, size=3, device="cpu")
-    assert "filter_gradient winograd" in {launch.name for launch in trainer._plan.mini_batch}
+    assert "filter_gradient winograd" in {launch.name for launch in trainer.plan.mini_batch}
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ from numba_darknet.char_rnn import text_loss
 from numba_darknet.data.streams import Streams
 from numba_darknet.demo.stock import stock_cfg
 from numba_darknet.formats.weights import write_weights
+from numba_darknet.training.engine import Engine
 
 CFG = """[net]
 inputs=128
@@ -71,7 +72,7 @@ def test_a_pattern_is_learnt_and_continued(capsys, subdivisions):
 
 def test_a_stream_that_jumps_forgets_its_past(capsys, monkeypatch):
     cleared = []
-    monkeypatch.setattr(nd.Trainer, "_reset_state", lambda _, stream: cleared.append(stream))
+    monkeypatch.setattr(Engine, "reset_state", lambda _, stream: cleared.append(stream))
     assert run_nd(capsys, *TRAIN, "--max-batches", 20).status == 0
     streams = Streams(np.ones(300, np.uint8), 128, count=8, steps=8, seed=0)
     assert cleared == [stream for step in range(1, 21) for stream in streams.jumped(step)]

@@ -108,6 +108,13 @@ def test_a_folder_per_class_trains_and_leaves_its_names(capsys):
     assert [net.classify(f"data/valid/{name}/1.png")[0].name for name in COLOURS] == list(COLOURS)
 
 
+def test_a_names_file_of_somebody_elses_is_kept(capsys):
+    Path("a.names").write_text("mine\n")
+    assert run_nd(capsys, "train", "data", "a.cfg", "--out", ".").status == 0
+    assert Path("earlier-1/a.names").read_text() == "mine\n"
+    assert Path("a.names").read_text().split() == sorted(COLOURS)
+
+
 def test_a_tree_trains_and_is_scored_on_its_leaves():
     Path("a.cfg").write_text(CFG + "tree=a.tree\n")
     Path("a.names").write_text("warm\nblue\nred\n")

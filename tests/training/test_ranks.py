@@ -123,7 +123,8 @@ def test_a_classifier_is_shared(capsys, rng):
     for name in "abc":
         Path("data", name).mkdir(parents=True)
         Image.fromarray(rng.integers(0, 256, (5, 5, 3), np.uint8)).save(f"data/{name}/1.png")
-    command = "train", "data", "a.cfg", "--map-every", 3
+    Path("a.data").write_text("train=data\nvalid=data\n")
+    command = "train", "a.data", "a.cfg", "--map-every", 3
     assert run_nd(capsys, *command, "--out", "alone").status == 0
     assert finish(mpiexec(2, *command))[0] == 0
     assert_same_to_rounding("top1")
@@ -185,8 +186,8 @@ def test_a_job_that_is_stopped_resumes_exactly(stop):
 
 def test_a_fault_that_one_rank_meets_while_training_ends_the_job():
     failing = (
-        "import os; from numba_darknet.training.stepper import Stepper\n"
-        "if os.environ['PMI_RANK'] == '1': Stepper.step = lambda *_: 1 / 0\n"
+        "import os; from numba_darknet.training.engine import Engine\n"
+        "if os.environ['PMI_RANK'] == '1': Engine.step = lambda *_: 1 / 0\n"
     )
     command = mpiexec(2, *TRAIN, "--subdivisions", 2, program=(*ND[:2], failing + ND[2]))
     status, _, err = finish(command)
@@ -199,7 +200,7 @@ def test_gpus_starts_a_rank_for_each_with_all_the_flags(monkeypatch):
 
     def on_the_cpu(command):
         assert command[1:3] == ["-n", "2"]
-        real([word.replace("--gpus=3,5", "--cpu") for word in command])
+        return real([word.replace("--gpus=3,5", "--cpu") for word in command])
 
     monkeypatch.setattr(launching, "run_to_the_end", on_the_cpu)
     options = {"seed": 4, "subdivisions": 2, "map_every": 2, "max_boxes": 9}

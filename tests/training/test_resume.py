@@ -133,8 +133,9 @@ def test_a_finished_run_resumes_to_the_same_result_or_further():
     train(out="straight", max_batches=9)
     result, files = train(), weights_files()
     assert (train(resume=True), weights_files()) == (result, files)
-    with pytest.warns(DarknetWarning, match="max_batches from 6 to 9"):
+    with pytest.warns(DarknetWarning, match="max_batches from 6 to 9|earlier-1") as warned:
         train(resume=True, max_batches=9)
+    assert (len(warned), weights_files("backup/earlier-1")) == (2, files)
     assert_as_if_never_stopped()
 
 
@@ -142,8 +143,9 @@ def test_changed_labels_get_a_warning():
     with interrupted_in(2):
         train()
     append("train/shapes-000.txt", "0 .5 .5 .2 .2\n")
-    with pytest.warns(DarknetWarning, match="the training data"):
+    with pytest.warns(DarknetWarning, match="the training data|earlier-1") as warned:
         train(resume=True)
+    assert "the training data" in str(warned[0].message)
 
 
 @pytest.mark.parametrize(
@@ -223,8 +225,11 @@ def test_the_moving_average_starts_half_way_and_follows_the_weights():
     expected = parameters("backup/tiny_3.weights").astype(float)
     for iteration in 4, 5, 6:
         expected = 0.75 * expected + 0.25 * parameters(f"backup/tiny_{iteration}.weights")
-    assert parameters("backup/tiny_ema.weights") == pytest.approx(expected, abs=1e-6)
-    assert abs(expected - parameters(FINAL)).max() > 1e-3
+    learnt = np.r_[:16, 32 : len(expected)]  # all but the statistics, which are measured
+    assert parameters("backup/tiny_ema.weights")[learnt] == pytest.approx(
+        expected[learnt], abs=1e-6
+    )
+    assert abs(expected - parameters(FINAL))[learnt].max() > 1e-3
 
 
 def test_patience_ends_a_run_and_is_counted_across_a_stop(capsys, monkeypatch):

@@ -132,14 +132,6 @@ def test_weights_that_overflow_in_the_last_update_are_not_saved():
     assert set(contents()) == {"metrics.csv", "tiny_last.state"}
 
 
-def test_a_new_run_leaves_an_earlier_one_alone(capsys):
-    train()
-    earlier = contents()
-    status, _, err = run_nd(capsys, *TRAIN)
-    assert (status, contents()) == (2, earlier)
-    assert "--out" in err
-
-
 def test_finished_weights_need_clear_which_sets_their_run_aside():
     train()
     earlier = contents()
@@ -244,3 +236,34 @@ def test_too_many_boxes_get_one_warning_with_the_value_needed(options, needed):
         warnings.simplefilter("always")
         train(**options)
     assert re.findall(r"--max-boxes (\d+)", " ".join(str(one.message) for one in caught)) == needed
+
+
+@pytest.mark.filterwarnings("error")
+def test_without_max_a_run_learns_from_every_box():
+    boxes = (f"0 {(x + 0.5) / 16} {(y + 0.5) / 16} .06 .06\n" for x, y in np.ndindex(16, 16))
+    text = "".join(boxes)
+    for path in Path("train").glob("*.txt"):
+        path.write_text(text)
+    options = {"set": ["mosaic=1", "yolo.random=1"], "learning_rate": 1e-5}
+    default, ample = train(**options), train(out="ample", max_boxes=1024, **options)
+    assert default.weights.read_bytes() == ample.weights.read_bytes()
+
+
+def test_a_class_beyond_the_map_is_refused_before_the_first_iteration():
+    Path("short.map").write_text("2\n")
+    with pytest.raises(nd.DarknetError, match="map ends with class 0"):
+        train(set=["yolo.map=short.map"])
+    assert not Path("backup").exists()
+
+
+def test_without_valid_the_training_pictures_are_not_scored_in_its_place():
+    Path("shapes.data").write_text("train=shapes-train.txt\n")
+    with pytest.warns(DarknetWarning, match="--map and --patience have no effect"):
+        result = train(map_every=2, patience=1)
+    assert (result.iterations, result.map, set(metrics("map"))) == (6, None, {None})
+    assert "tiny_best.weights" not in contents()
+
+
+def test_an_unknown_option_is_a_type_error():
+    with pytest.raises(TypeError, match="max_batch"):
+        train(max_batch=3)

@@ -7,15 +7,13 @@ import pytest
 from support.runs import CFG, figures, interrupted_in, make_project, train, weights_files
 
 import numba_darknet as nd
-from numba_darknet.data.loader import Batch
 from numba_darknet.model import read_graph
 from numba_darknet.targets.cpu.loader import loader
 from numba_darknet.targets.cpu.target import CpuTarget
 from numba_darknet.training import job
 from numba_darknet.training.detector_task import DetectorTask
-from numba_darknet.training.ranks import Ranks
+from numba_darknet.training.engine import Engine
 from numba_darknet.training.scales import Scales
-from numba_darknet.training.stepper import Stepper
 
 RANDOM = {"yolo.random": 1, "resize_step": 8}
 
@@ -51,37 +49,37 @@ def test_a_step_at_any_size_is_that_of_a_trainer_made_for_the_size():
     overrides = {**RANDOM, "momentum": 0}  # so that the weights are all that carries over
     graphs = Scales(read_graph("tiny.cfg", overrides)).graphs()
     trainer, rng = (
-        nd.Trainer("tiny.cfg", overrides=overrides, _sizes=graphs),
+        Engine("tiny.cfg", overrides=overrides, sizes=graphs),
         np.random.default_rng(0),
     )
     assert len(graphs) > 2
     for graph in *graphs[::-1], graphs[1]:
         trainer.save("before.weights")
         size = {"width": graph.input.w, "height": graph.input.h}
-        plain = nd.Trainer("tiny.cfg", "before.weights", overrides=overrides | size)
+        plain = Engine("tiny.cfg", "before.weights", overrides=overrides | size)
         x, truth = (
             rng.random((4, *graph.input), np.float32),
             [np.array([[1, 0.4, 0.6, 0.3, 0.2]])] * 4,
         )
-        assert Stepper(trainer, Ranks(), None).step(Batch(x, truth)) == plain.step(x, truth)
+        assert trainer.step(x, truth) == plain.step(x, truth)
         trainer.save("ours.weights")
         plain.save("plain.weights")
         assert Path("ours.weights").read_bytes() == Path("plain.weights").read_bytes()
-    largest = nd.Trainer("tiny.cfg", overrides={"width": 56, "height": 56})
-    assert trainer._memory.bytes == pytest.approx(largest._memory.bytes, rel=0.01)
+    largest = Engine("tiny.cfg", overrides={"width": 56, "height": 56})
+    assert trainer.memory.bytes == pytest.approx(largest.memory.bytes, rel=0.01)
 
 
 def test_a_run_changes_size_without_compiling_or_allocating_and_resumes_exactly(monkeypatch):
     sides, kernels, allocations = set(), set(), []
-    step, allocate = Stepper.step, CpuTarget.allocate
+    step, allocate = Engine.step, CpuTarget.allocate
 
-    def watched_step(self, batch):
-        sides.add(batch.x.shape[-1])
+    def watched_step(self, x, *others):
+        sides.add(x.shape[-1])
         kernels.add((len(loader()._addresses), len(allocations)))
-        return step(self, batch)
+        return step(self, x, *others)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Stepper, "step", watched_step)
+        patch.setattr(Engine, "step", watched_step)
         patch.setattr(
             CpuTarget, "allocate", lambda *given: allocations.append(1) or allocate(*given)
         )

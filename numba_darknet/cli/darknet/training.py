@@ -7,11 +7,12 @@ from pathlib import Path
 from rich.console import Console
 
 from numba_darknet import zoo
-from numba_darknet.cli.train_display import TrainingDisplay
+from numba_darknet.cli.train_display import TrainingDisplay, rate_text
 from numba_darknet.errors import DarknetError, Place, without_warnings
 from numba_darknet.formats.datafile import read_data
 from numba_darknet.formats.files import atomic_write
 from numba_darknet.formats.lists import scan_list
+from numba_darknet.formats.outputs import is_replaceable
 from numba_darknet.model import read_graph
 from numba_darknet.training.history import MAP, TOP1, Record
 
@@ -19,8 +20,9 @@ _FEWEST_BETWEEN_VALIDATIONS = 100
 
 
 class DarknetDisplay(TrainingDisplay):
-    def __init__(self, log: Console, cfg: Path, unit: str = "pictures") -> None:
+    def __init__(self, log: Console, cfg: Path, unit: str, overwrite: bool) -> None:
         super().__init__(log, unit=unit)
+        self._overwrite = overwrite
         self._charts = Path("chart.png"), Path(f"chart_{cfg.stem}.png")
         self._epoch = math.inf
 
@@ -31,8 +33,11 @@ class DarknetDisplay(TrainingDisplay):
         if self._metric not in (MAP, TOP1):
             return  # Darknet draws none for a text
         for copy in self._charts:
+            if not (self._overwrite or is_replaceable(copy)):
+                Place(copy).warn(f"nd did not write this file, so it stays; the chart is {chart}.")
+                continue
             try:
-                with atomic_write(copy, durable=False) as file:
+                with atomic_write(copy, durable=False, marked=True) as file:
                     file.write(chart.read_bytes())
             except DarknetError:  # no reason to end a training
                 Place(copy).warn(f"it cannot be written; the chart is {chart}.")
@@ -42,8 +47,8 @@ class DarknetDisplay(TrainingDisplay):
             return super()._step_line(record, hours_left)
         seen = record.iteration * self._batch
         figures = (
-            f"{record.loss:f}, {record.average_loss:f} avg, {record.learning_rate:f} rate, "
-            f"{record.seconds:f} seconds"
+            f"{record.loss:f}, {record.average_loss:f} avg, "
+            f"{rate_text(record.learning_rate)} rate, {record.seconds:f} seconds"
         )
         if self._metric == TOP1:
             return (

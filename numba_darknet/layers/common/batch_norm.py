@@ -1,4 +1,8 @@
-"""Batch normalisation with its bias and activation, as cuDNN computes it for Darknet."""
+"""Batch normalisation with its bias and activation, as cuDNN computes it for Darknet.
+
+A forward pass changes no parameter. It keeps a rolling average of its own, from 0, in the places
+of the rolling statistics' gradients, and the update adds that to what stays of the old values.
+"""
 
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Param
@@ -16,9 +20,9 @@ from numba_darknet.kernels.language import (
 from numba_darknet.kernels.passes import Elementwise, Locality, Sums, kernel
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Extent, Pixel, Tensor
+from numba_darknet.kernels.update import ROLLING_RATE, RollingAverages
 
 EPSILON = 1e-5
-ROLLING_RATE = 0.01
 
 
 def batch_norm_params(channels: int, loaded: bool) -> list[Param]:
@@ -46,7 +50,7 @@ class Folding(Record):
     shift: Floats
 
 
-class Statistics(Record):
+class Statistics(RollingAverages):
     """One mini-batch's: `gain` is the scale over the deviation."""
 
     z: Tensor
@@ -107,7 +111,8 @@ def emit_batch_norm_backward(e: Emitter, z: Tensor, activation: Activation) -> N
 def _statistics(e: Emitter, z: Tensor) -> Statistics:
     mean, inverse, gain = (e.floats(name, z.c) for name in ("mean", "inverse deviation", "gain"))
     unbiasing = z.pixels / max(1, z.pixels - 1)
-    return Statistics(z, Stored.of(e), mean, inverse, gain, 1 / z.pixels, unbiasing)
+    recent = e.gradient("rolling_mean"), e.gradient("rolling_variance")
+    return Statistics(*recent, z, Stored.of(e), mean, inverse, gain, 1 / z.pixels, unbiasing)
 
 
 @kernel
@@ -139,9 +144,8 @@ def finish_moments(a: Statistics, c: Lanes, totals: Registers) -> None:
     mean, variance = a.z[0, c] + offset, maximum(0.0, totals[1] * a.per_value - offset * offset)
     inverse = 1 / sqrt(variance + EPSILON)
     a.mean[c], a.inverse_deviation[c], a.gain[c] = mean, inverse, stored.scales[c] * inverse
-    stored.rolling_mean[c] += ROLLING_RATE * (mean - stored.rolling_mean[c])
-    unbiased = variance * a.unbiasing
-    stored.rolling_variance[c] += ROLLING_RATE * (unbiased - stored.rolling_variance[c])
+    a.recent_mean[c] += ROLLING_RATE * (mean - a.recent_mean[c])
+    a.recent_variance[c] += ROLLING_RATE * (variance * a.unbiasing - a.recent_variance[c])
 
 
 @kernel

@@ -50,13 +50,13 @@ class Span(NamedTuple):
 
 @device
 def truth_count(truth: Truth, image: int, most: int) -> int:
-    return minimum(integer(truth.data[image * truth.step]), most)
+    return minimum(integer(truth.data[image + 1]) - integer(truth.data[image]), most)
 
 
 @device
 def truth_label(truth: Truth, image: int, index: int, labels: int) -> tuple[int, Box]:
     """The label and the box. The label is -1 if the head cannot learn from it."""
-    row = truth.data + (image * truth.step + 1 + BOX_FLOATS * index)
+    row = truth.data + (truth.step + BOX_FLOATS * (integer(truth.data[image]) + index))
     usable = row[0] >= 0 and row[0] < labels and row[3] > 0 and row[4] > 0
     return integer(row[0]) if usable else -1, Box(row[1], row[2], row[3], row[4])
 

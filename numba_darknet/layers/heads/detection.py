@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from numba_darknet.graph.emitter import Emitter
-from numba_darknet.graph.head import Candidates, Head
+from numba_darknet.graph.head import EVERY_BOX, Candidates, Head
 from numba_darknet.graph.layer import Shape
 from numba_darknet.graph.options import Positive, Range
 from numba_darknet.kernels.copies import as_deposit
@@ -18,9 +18,6 @@ from numba_darknet.layers.common.rearranging import reshape
 from numba_darknet.layers.heads import detection_loss
 from numba_darknet.layers.heads.elementwise_losses import emit_square_cost
 from numba_darknet.layers.heads.softmax_kernels import emit_softmax
-
-# A cell learns from the first box in it, wherever in the picture's list that stands.
-MOST_BOXES = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +39,8 @@ class Detection(Head):
     HARMLESS = frozenset({"reorg"})
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "max", max(self.max, MOST_BOXES))
+        # A cell learns from the first box in it, wherever in the picture's list that stands.
+        object.__setattr__(self, "max", EVERY_BOX)
 
     @property
     def size_range(self) -> float:

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from numba_darknet.formats.tree import ROOT, Tree, read_tree
 from numba_darknet.graph.emitter import Emitter
-from numba_darknet.graph.head import MaxBoxes
 from numba_darknet.graph.layer import Shape
 from numba_darknet.graph.options import Range
 from numba_darknet.kernels.passes import Elementwise
@@ -22,7 +21,6 @@ from numba_darknet.layers.heads.softmax_kernels import emit_softmax
 
 @dataclass(frozen=True, kw_only=True)
 class Region(Anchored):
-    max: MaxBoxes = 30
     coords: Annotated[int, Range(4, 4)] = 4
     softmax: bool = False
     tree: str = ""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from numba_darknet.graph.emitter import Emitter
-from numba_darknet.graph.layer import Shape
+from numba_darknet.graph.layer import Param, Shape
 from numba_darknet.graph.options import Positive
 from numba_darknet.kernels.copies import as_deposit
 from numba_darknet.kernels.language import Lanes, Vec, device
@@ -41,7 +41,7 @@ class Gated(Recurrent):
     batch_normalize: bool = False
 
     FLAT = True
-    # Each in the order of the weights file.
+    # Each in the order of AlexeyAB's weights files, and of ours.
     SIDES: ClassVar[tuple[str, str]]
     GATES: ClassVar[str]
 
@@ -58,6 +58,15 @@ class Gated(Recurrent):
         )
         shapes = {"input": x, "state": self.shape(x)}
         return {f"{side}_{g}": (linear, shapes[side]) for side in self.SIDES for g in self.GATES}
+
+    def order_in(self, version: tuple[int, ...]) -> tuple[tuple[str, str], str]:
+        """The sides and the gates, as a weights file of that version has them."""
+        raise NotImplementedError
+
+    def as_stored(self, params: Iterable[Param], version: tuple[int, ...]) -> list[Param]:
+        sides, gates = self.order_in(version)
+        parts = [f"{side}_{gate}" for side in sides for gate in gates]
+        return sorted(params, key=lambda param: parts.index(param.name.partition(".")[0]))
 
     def gate(self, e: Emitter, letter: str, state: Tensor) -> Gate:
         of_input = self.part(e, f"input_{letter}", e.inputs[0])

@@ -26,6 +26,10 @@ class Gru(Gated):
     GATES = "zrh"
     UNSUPPORTED = frozenset({"tanh"})
 
+    def order_in(self, version: tuple[int, ...]) -> tuple[tuple[str, str], str]:
+        # Only pjreddie's fork writes 0.2.0. It turned the sides round just before it began to.
+        return ("state", "input") if version == (0, 2, 0) else self.SIDES, self.GATES
+
     def emit_steps(self, e: Emitter) -> None:
         state, recalled, gates = self._wiring(e)
         (update, reset, candidate), over = gates, state[0].extent

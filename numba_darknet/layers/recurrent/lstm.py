@@ -25,6 +25,10 @@ class Lstm(Gated):
     SIDES = "state", "input"
     GATES = "figo"
 
+    def order_in(self, version: tuple[int, ...]) -> tuple[tuple[str, str], str]:
+        # AlexeyAB's fork has written 0.2.5 since before it had [lstm]: older files are pjreddie's.
+        return self.SIDES, "ifog" if version < (0, 2, 5) else self.GATES
+
     def emit_steps(self, e: Emitter) -> None:
         state, cell, gates = self._wiring(e)
         state.emit_start()

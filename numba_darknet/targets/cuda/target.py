@@ -38,16 +38,16 @@ class CudaTarget(CudaSchedules):
 
     def __init__(self, gpu: Gpu, precision: str) -> None:
         super().__init__(gpu.chip, precision)
-        self._gpu = gpu
+        self.gpu = gpu
 
     def compile(self, launches: Sequence[Launch]) -> None:
-        self._gpu.functions(launch.variant for launch in launches)
+        self.gpu.functions(launch.variant for launch in launches)
 
     def free_bytes(self) -> float:
-        return max(0, self._gpu.memory()[0] - HEADROOM_BYTES)
+        return max(0, self.gpu.memory()[0] - HEADROOM_BYTES)
 
     def allocate(self, floats: int) -> Block:
-        return DeviceBlock(self._gpu, floats)
+        return DeviceBlock(self.gpu, floats)
 
     def program(self, launches: Sequence[Launch], address_of: Callable[[Buffer], int]) -> Program:
-        return GraphProgram(self._gpu, launches, address_of)
+        return GraphProgram(self.gpu, launches, address_of)

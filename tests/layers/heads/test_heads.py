@@ -23,7 +23,9 @@ def deltas(tmp_path, head, inputs, truth, seen=10**6):
 def test_a_label_trains_as_the_class_that_the_map_gives(kind, entries, tmp_path, rng):
     (tmp_path / "labels.map").write_text("3\n0\n")
     head, inputs = f"[{kind}]\nclasses=4\nanchors=1,1\n", normal(rng, entries, 2, 2)
-    mapped = deltas(tmp_path, head + "map=labels.map\n", inputs, [[0, *BOX], [2, *BOX[::-1]]])
+    mapped = deltas(tmp_path, head + "map=labels.map\n", inputs, [[0, *BOX]])
+    with pytest.raises(nd.DarknetError, match="class 2 is not one of 0 to 1"):
+        deltas(tmp_path, head + "map=labels.map\n", inputs, [[2, *BOX]])
     assert_allclose(mapped, deltas(tmp_path, head, inputs, [[3, *BOX]]))
     assert not np.allclose(mapped, deltas(tmp_path, head, inputs, [[0, *BOX]]))
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from support.command import run_nd
 from support.small_nets import SmallNet, normal
 
 import numba_darknet as nd
@@ -47,11 +48,11 @@ def test_training_can_clear_the_state_of_one_stream(layer, tmp_path, rng):
     running, trainer = net.load(batch=2), net.trainer()
     fresh, carried = (np.square(running.forward(x)[0]).reshape(2, 2, 5) for _ in range(2))
     trainer.step(x, truth)
-    trainer._reset_state(1)
+    trainer.reset_state(1)
     assert 4 * trainer.step(x, truth) == pytest.approx(
         carried[:, 0].sum() + fresh[:, 1].sum(), 1e-5
     )
-    trainer._reset_state()
+    trainer.reset_state()
     assert 4 * trainer.step(x, truth) == pytest.approx(fresh.sum(), 1e-5)
 
 
@@ -64,3 +65,33 @@ def test_more_time_steps_need_no_more_copies_of_the_weights(tmp_path):
         return len(plan_training(model.graph, model.values, model.offsets, target).prepare)
 
     assert packings(20) == packings(2)
+
+
+LSTM_OF_PJREDDIE = [f"{side}_{gate}" for side in ("state", "input") for gate in "ifog"]
+GRU_SIDES = [[f"{side}_{gate}" for gate in "zrh"] for side in ("input", "state")]
+
+
+@pytest.mark.parametrize(
+    ("kind", "minor", "parts"),
+    [
+        ("lstm", 2, LSTM_OF_PJREDDIE),
+        ("lstm", 1, LSTM_OF_PJREDDIE),
+        ("gru", 2, GRU_SIDES[1] + GRU_SIDES[0]),
+        ("gru", 1, GRU_SIDES[0] + GRU_SIDES[1]),  # both forks wrote this, up to 2017
+    ],
+)
+def test_older_versions_have_the_gates_in_their_own_order(
+    kind, minor, parts, tmp_path, rng, capsys
+):
+    net = SmallNet(tmp_path, (3, 1, 1), f"[{kind}]\noutput=5\nbatch_normalize=1\n", time_steps=4)
+    for array in net.arrays.values():
+        array[...] = rng.random(array.shape)
+    names = "biases", "weights", "scales", "rolling_mean", "rolling_variance"
+    values = b"".join(net.arrays[0, f"{part}.{name}"].tobytes() for part in parts for name in names)
+    old, saved, cut = (tmp_path / f"{name}.weights" for name in ("old", "saved", "cut"))
+    old.write_bytes(np.array([0, minor, 0, *[0] * minor], "<i4").tobytes() + values)
+    nd.load(net.cfg, old).save(saved)
+    assert run_nd(capsys, "partial", net.cfg, old, cut, 1).status == 0
+    x = normal(rng, 4, 3)
+    for weights in old, saved, cut:
+        assert_allclose(nd.load(net.cfg, weights).forward(x), net.load().forward(x), atol=1e-6)

@@ -1,15 +1,15 @@
 """Two ranks on two stand-in GPUs, with a stand-in for NCCL that has its C signatures."""
 
 import ctypes
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
-import numba_darknet as nd
 from numba_darknet.errors import DarknetWarning
 from numba_darknet.targets.cuda import nccl
 from numba_darknet.training import exchange
+from numba_darknet.training.engine import Engine
 from numba_darknet.training.ranks import Ranks
 from numba_darknet.training.snapshot import take_snapshot
 
@@ -71,28 +71,28 @@ class OneOfTwo(Ranks):
 def test_two_gpus_make_the_update_of_one_processor(stand_in, small_cfg, rng, monkeypatch):
     library = StandInNccl(stand_in(cards=(("first", 90), ("second", 90))))
     monkeypatch.setattr(exchange, "load_library", lambda: library)
-    alone, *trainers = (
-        nd.Trainer(small_cfg, device=device, overrides={"batch": 4, "subdivisions": 2})
-        for device in ("cpu", "cuda:0", "cuda:1")
-    )
-    graph = alone._model.graph
+    overrides = {"batch": 4, "subdivisions": 2}
+    alone = Engine(small_cfg, device="cpu", overrides=overrides)
+    trainers = first, second = [
+        Engine(small_cfg, device=f"cuda:{rank}", overrides=overrides, ranks=OneOfTwo(rank))
+        for rank in range(2)
+    ]
+    graph = alone.model.graph
     x = rng.random((4, *graph.input), np.float32)
     truth = rng.random((4, graph.nodes[-1].shape.size), np.float32)
     alone.step(x, truth)
 
-    with ExitStack() as stack:
-        exchanges = [
-            stack.enter_context(exchange.exchanging(trainer, OneOfTwo(rank)))
-            for rank, trainer in enumerate(trainers)
-        ]
-        for rank, (trainer, own) in enumerate(zip(trainers, exchanges, strict=True)):
-            rows = slice(2 * rank, 2 * rank + 2)
-            own.begin()
-            trainer._learn_from(x[rows], truth[rows], range(rank, rank + 1))
-            own.combine()
+    with exchange.exchanging(first), exchange.exchanging(second):
         assert library.ranks == {100: (2, UNIQUE, "first"), 101: (2, UNIQUE, "second")}
+        add_up = first.exchange.add_up
+
+        def add_up_while_the_other_steps():
+            add_up()
+            second.step(x[2:], truth[2:])
+
+        first.exchange = first.exchange._replace(add_up=add_up_while_the_other_steps)
+        first.step(x[:2], truth[:2])
         for trainer in trainers:
-            trainer._make_update()
             ours, expected = take_snapshot(trainer), take_snapshot(alone)
             assert set(ours) == set(expected)
             for name, array in expected.items():

@@ -74,7 +74,7 @@ def test_depthwise_runs_of_several_pixels_give_the_direct_sums(tmp_path, size, s
     )
     runs = [
         one.job.arguments.window.run
-        for one in trainer._plan.mini_batch
+        for one in trainer.plan.mini_batch
         if one.name == "slide_window"
     ]
     assert min(runs) > 1

@@ -4,6 +4,7 @@ from support.conformance import cases, check_case, relative_error
 from support.cuda_plans import BEYOND_THE_CASES, SMALL
 
 import numba_darknet as nd
+from numba_darknet.training.engine import Engine
 
 
 @pytest.mark.slow
@@ -16,10 +17,10 @@ def changes(folder, text, device, **options):
     """What three steps do to the weights. With few rows, another mask would show at once."""
     cfg, rng = folder / "net.cfg", np.random.default_rng(0)
     cfg.write_text(text)
-    trainer = nd.Trainer(cfg, device=device, **options)
+    trainer = Engine(cfg, device=device, **options)
     trainer.save(folder / "start.weights")
     for _ in range(3):
-        x, truth = rng.random((2, 3, 10, 12)), rng.random((2, trainer._plan.truth.step))
+        x, truth = rng.random((2, 3, 10, 12)), rng.random((2, trainer.plan.truth.step))
         trainer.step(x - 0.5, truth * 0.1)
     trainer.save(folder / "end.weights")
     start, end = (np.fromfile(folder / f"{n}.weights", "f4", offset=20) for n in ("start", "end"))
@@ -46,7 +47,7 @@ def test_the_dropout_mask_equals_the_cpus(tmp_path):
     )
     masks = []
     for device in "cpu", "cuda-sim":
-        trainer = nd.Trainer(tmp_path / "net.cfg", device=device, seed=5)
+        trainer = Engine(tmp_path / "net.cfg", device=device, seed=5)
         trainer.step(np.zeros((1, 1)), np.ones((1, 301)))
         trainer.save(tmp_path / "net.weights")
         masks.append(np.fromfile(tmp_path / "net.weights", "f4", 301, offset=20) != 0)

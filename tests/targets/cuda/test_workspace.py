@@ -10,6 +10,7 @@ from support.cuda_plans import CONV, NET
 import numba_darknet as nd
 from numba_darknet.targets.cuda.target import HEADROOM_BYTES
 from numba_darknet.targets.cuda_sim.target import SimulatedTarget
+from numba_darknet.training.engine import Engine
 
 # Few pixels and much depth, so that splitting the depth pays.
 DEEP = NET + CONV.format(120) + CONV.format(5) + "[cost]\n"
@@ -27,12 +28,12 @@ def splits(launches):
 
 def test_a_limit_of_zero_changes_the_kernels_and_not_the_results(cfg, tmp_path, rng):
     x, truth = rng.random((2, 3, 10, 12)), rng.random((2, 600))
-    free = nd.Trainer(cfg, device="cuda-sim")
+    free = Engine(cfg, device="cuda-sim")
     with pytest.warns(nd.DarknetWarning, match="would be faster with more scratch memory than 0"):
-        limited = nd.Trainer(cfg, device="cuda-sim", workspace_mb=0)
-    kinds = {name.split()[0] for name in splits(free._plan.mini_batch)}
+        limited = Engine(cfg, device="cuda-sim", workspace_mb=0)
+    kinds = {name.split()[0] for name in splits(free.plan.mini_batch)}
     assert kinds >= {"convolve", "filter_gradient"}
-    assert not splits(limited._plan.mini_batch)
+    assert not splits(limited.plan.mini_batch)
 
     def weights_of(trainer):
         trainer.save(tmp_path / "net.weights")
@@ -70,7 +71,7 @@ def test_a_network_that_cannot_fit_is_told_the_subdivisions_that_would(cfg, monk
 
     def trainer(subdivisions):
         overrides = {"batch": 48, "subdivisions": subdivisions}
-        return nd.Trainer(cfg, device="cuda-sim", overrides=overrides)
+        return Engine(cfg, device="cuda-sim", overrides=overrides)
 
     with pytest.raises(nd.DarknetError, match="2 MB is free") as error:
         trainer(1)
@@ -83,5 +84,5 @@ def test_a_network_that_cannot_fit_is_told_the_subdivisions_that_would(cfg, monk
 def test_a_full_gpu_is_refused_before_anything_is_compiled(stand_in, cfg):
     card = stand_in(memory=HEADROOM_BYTES + 1000)
     with pytest.raises(nd.DarknetError, match="No number of subdivisions helps"):
-        nd.Trainer(cfg, device="cuda")
+        Engine(cfg, device="cuda")
     assert card.allocated == card.calls["cuModuleLoadData"] == 0
