@@ -32,7 +32,7 @@ def read_batches(
 
     def read(numbered: tuple[int, Picture]) -> Pixels:
         with no_fork, _blaming(numbered[0]):
-            return read_picture(numbered[1], channels)
+            return read_picture(numbered[1], channels, padded=True)
 
     depth = min(max(size, usable_cores() // 2, _LEAST_AHEAD), _MOST_AHEAD)
     with closing(work_ahead(read, _settled(pictures, channels), depth)) as reads:

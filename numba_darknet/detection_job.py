@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -75,10 +76,11 @@ class DetectionJob:
     def run(self, items: Sequence[Item]) -> None:
         """Ctrl-C and its like complete the files, and then raise KeyboardInterrupt."""
         pictures = (item.source for item in items if isinstance(item.source, Path))
-        channels = self.net._graph.input.c
+        is_drawn = any(item.drawing for item in items)
+        read = partial(read_picture, channels=self.net._graph.input.c, padded=not is_drawn)
         with (
             deferred_interrupts() as stopped,
-            closing(work_ahead(lambda path: read_picture(path, channels), pictures)) as reads,
+            closing(work_ahead(read, pictures)) as reads,
             WorkBehind(_SAVERS, _MOST_UNSAVED) as saving,
         ):
             for item in items:

@@ -177,7 +177,7 @@ class Network:
 
     def _class_scores(self, image: Picture) -> NDArray[np.float32]:
         require_classifier(self._graph)
-        pixels = read_picture(image, self._graph.input.c)
+        pixels = read_picture(image, self._graph.input.c, padded=True)
         return self._see_batch([pixels], fit_centre, [self._graph.last_output], self._scores)[0]
 
     def _scores(self, outputs: Outputs, size: Size) -> NDArray[np.float32]:
@@ -195,7 +195,8 @@ class Network:
         channels = self._graph.input.c
         if not is_many(image):
             with no_fork:
-                return self._see_batch([read_picture(image, channels)], fit, layers, read)[0]
+                pixels = read_picture(image, channels, padded=True)
+                return self._see_batch([pixels], fit, layers, read)[0]
         # For a recurrent network, each picture is the next step of one stream.
         size = 1 if self._graph.recurrent else self._batch
         with closing(read_batches(image, channels, size)) as batches:

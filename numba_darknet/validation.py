@@ -147,7 +147,7 @@ def detect_all(
     """Each picture's index, detections, and width and height."""
     faults: list[DarknetError] = []
     channels = net._graph.input.c
-    pictures = work_ahead(lambda path: read_picture(path, channels), paths)
+    pictures = work_ahead(lambda path: read_picture(path, channels, padded=True), paths)
     for index, picture in enumerate(pictures):
         try:
             pixels = picture.result()

@@ -67,7 +67,7 @@ def classify(
     net = load(cfg, weights, names=names, **computing)
 
     console, many = results_console(json), len(pictures) > _MOST_TABLES
-    reads = work_ahead(lambda picture: read_picture(picture, graph.input.c), pictures)
+    reads = work_ahead(lambda picture: read_picture(picture, graph.input.c, padded=True), pictures)
     is_futile, unreadable = futility(json, saves=False), 0
     with (
         deferred_interrupts() as stopped,

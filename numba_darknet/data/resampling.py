@@ -45,6 +45,7 @@ class _Resampling(Record):
     plane_stride: int
     row_stride: int
     channels: Fixed
+    pixel_stride: Fixed
     vector: Width
     vector_lanes: Fixed
 
@@ -57,32 +58,34 @@ def launch(
     columns: NDArray[np.float64],
     rows: NDArray[np.float64],
     threads: int,
+    pixel_stride: int,
 ) -> Launch:
-    """`picture` is (h, w, C) and contiguous. The strides of `out` count bytes, as NumPy's do."""
+    """`picture` is (h, w, C), with no gap between its rows. Strides count bytes, as NumPy's do."""
     height, width, channels = picture_shape
     left, across = _whole_and_fraction(columns, width)
     above, down = _whole_and_fraction(rows, height)
     first, last = int(left.min()), int(left.max()) + 1
-    used = (min(last + 1, width) - first) * channels
+    used = (min(last, width - 1) - first) * pixel_stride + channels
     rows_per_item = ceil_div(len(rows), _ITEMS_PER_THREAD * threads)
     vector = host.vector_width()
     job = _Resampling(
-        picture=picture + first * channels,
-        picture_stride=width * channels,
+        picture=picture + first * pixel_stride,
+        picture_stride=width * pixel_stride,
         last_row=height - 1,
         used=used,
         rows=_Taps(Words(above), Floats(down), len(rows)),
-        columns=_Taps(Words((left - first) * channels), Floats(across), len(columns)),
+        columns=_Taps(Words((left - first) * pixel_stride), Floats(across), len(columns)),
         rows_per_item=rows_per_item,
         out=out,
         plane_stride=out_strides[0] // _FLOAT_BYTES,
         row_stride=out_strides[1] // _FLOAT_BYTES,
         channels=channels,
+        pixel_stride=pixel_stride,
         vector=vector,
         vector_lanes=vector.lanes,
     )
     items = ceil_div(len(rows), rows_per_item)
-    return Launch("resample", _resample, job, items, scratch=used + PIXEL)
+    return Launch("resample", _resample, job, items, scratch=used + PIXEL + pixel_stride - channels)
 
 
 def _whole_and_fraction(
@@ -99,6 +102,7 @@ def _resample(a: _Resampling, item: int, blended: Floats) -> None:
     whole, start = a.used - a.used % a.vector_lanes, item * a.rows_per_item
     # The pixel past the picture's last column has no weight, but must be a number.
     blended[lanes(PIXEL, a.used)] = 0.0
+    blended[lanes(PIXEL, a.used + a.pixel_stride - a.channels)] = 0.0
     for y in range(start, minimum(start + a.rows_per_item, a.rows.count)):
         row, weight = a.rows.first[y], a.rows.weight[y]
         upper = a.picture + row * a.picture_stride
@@ -111,7 +115,7 @@ def _resample(a: _Resampling, item: int, blended: Floats) -> None:
         for x in range(a.columns.count):
             left = lanes(PIXEL, a.columns.first[x])
             value = blended[left]
-            mixed = value + a.columns.weight[x] * (blended[left + a.channels] - value)
+            mixed = value + a.columns.weight[x] * (blended[left + a.pixel_stride] - value)
             scatter(out + x, a.plane_stride, mixed, a.channels)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from numba_darknet.data import resampling
+from numba_darknet.formats.padded_pixels import PIXEL_BYTES, is_padded
 from numba_darknet.kernels.language import Buffer, Bytes, Floats
 from numba_darknet.targets.base import Program
 from numba_darknet.targets.cpu import host
@@ -52,9 +53,10 @@ def resample(
 
     `out` may be a window of a larger array.
     """
-    picture = _checked(picture, out, (len(rows), len(columns)))
+    picture = np.ascontiguousarray(picture, np.uint8)
+    _check(picture, out, (len(rows), len(columns)))
     source, target = (Bytes(picture), picture.shape), (Floats(out), out.strides)
-    host.run_items(resampling.launch(*source, *target, columns, rows, threads=1))
+    host.run_items(resampling.launch(*source, *target, columns, rows, 1, picture.shape[2]))
 
 
 def undo_letterbox(
@@ -94,14 +96,20 @@ def _middle(picture: Size, out: Size) -> tuple[Positions, Positions]:
 def _fill(
     picture: NDArray[np.uint8], out: NDArray[np.float32], sampling: Sampling, threads: int
 ) -> None:
-    picture, caller = _checked(picture, out, out.shape[1:]), threading.get_ident()
-    program = _program(picture.shape, out.shape, out.strides, sampling, threads, caller)
+    _check(picture, out, out.shape[1:])
+    pixel_stride, caller = PIXEL_BYTES, threading.get_ident()
+    if not is_padded(picture):
+        picture, pixel_stride = np.ascontiguousarray(picture, np.uint8), picture.shape[2]
+    program = _program(
+        picture.shape, pixel_stride, out.shape, out.strides, sampling, threads, caller
+    )
     program.run_on({_PICTURE: picture, _OUT: out})  # type: ignore[dict-item]
 
 
 @lru_cache(maxsize=32)
 def _program(
     picture_shape: tuple[int, ...],
+    pixel_stride: int,
     out_shape: tuple[int, ...],
     out_strides: tuple[int, ...],
     sampling: Sampling,
@@ -111,16 +119,14 @@ def _program(
     """Kept, since a video's frames and a camera's photos are all of one size."""
     places = sampling((picture_shape[1], picture_shape[0]), (out_shape[2], out_shape[1]))
     source, target = (Bytes(_PICTURE), picture_shape), (Floats(_OUT), out_strides)
-    return host.program(resampling.launch(*source, *target, *places, threads), threads)
+    return host.program(
+        resampling.launch(*source, *target, *places, threads, pixel_stride), threads
+    )
 
 
-def _checked(
-    picture: NDArray[np.uint8], out: NDArray[np.float32], area: tuple[int, ...]
-) -> NDArray[np.uint8]:
-    picture = np.ascontiguousarray(picture, np.uint8)
+def _check(picture: NDArray[np.uint8], out: NDArray[np.float32], area: tuple[int, ...]) -> None:
     channels = picture.shape[2]
     if out.shape != (channels, *area) or out.dtype != np.float32 or channels > resampling.PIXEL:
         raise ValueError(f"cannot resample {picture.shape} into {out.dtype} {out.shape}")
     if out.shape[2] > 1 and out.strides[2] != out.itemsize:
         raise ValueError("the rows of the output must be contiguous")
-    return picture

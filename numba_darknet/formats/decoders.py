@@ -10,7 +10,7 @@ from numba_darknet.formats.jpeg_end import decode_unended
 
 # Raster formats only: for some others Pillow would start an outside program.
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "JPEG2000")
-_JPEGS = "JPEG", "MPO"
+JPEG_FORMATS = "JPEG", "MPO"
 
 
 def open_image(file: IO[bytes]) -> Image.Image:
@@ -41,7 +41,7 @@ def load_image(image: Image.Image) -> Image.Image:
         tags = image.getexif()
         size = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]
         image.im = Image.new(image.mode, size, None).im
-    read = file.read if image.format in _JPEGS else getattr(image, "load_read", file.read)
+    read = file.read if image.format in JPEG_FORMATS else getattr(image, "load_read", file.read)
 
     def read_or_fail(count: int) -> Any:
         with suppress(IndexError, struct.error):
@@ -54,7 +54,7 @@ def load_image(image: Image.Image) -> Image.Image:
     try:
         image.load()
     except OSError:
-        if image.format in _JPEGS and not file.closed and not image.tell():
+        if image.format in JPEG_FORMATS and not file.closed and not image.tell():
             file.seek(0)
             if whole := decode_unended(file.read()):
                 return whole

@@ -12,8 +12,9 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from numba_darknet.errors import DarknetError, Place
 from numba_darknet.formats import limits
-from numba_darknet.formats.decoders import load_image, open_image
+from numba_darknet.formats.decoders import JPEG_FORMATS, load_image, open_image
 from numba_darknet.formats.files import StrPath, open_input
+from numba_darknet.formats.padded_pixels import decode_padded, is_padded
 from numba_darknet.formats.sniff import HEAD_BYTES, refuse_other_kinds
 from numba_darknet.formats.sources import find_pictures
 
@@ -36,19 +37,27 @@ _UPRIGHT = {
 }
 
 
-def read_picture(source: Picture, channels: int = 3) -> NDArray[np.uint8]:
-    """Contiguous (H, W, channels) pixels. An array that is already so is returned as it is."""
+def read_picture(source: Picture, channels: int = 3, *, padded: bool = False) -> NDArray[np.uint8]:
+    """Contiguous (H, W, channels) pixels. An array that is already so is returned as it is.
+
+    With `padded`, RGB pixels may lie four bytes apart instead, which `fit` takes without a copy.
+    """
     if channels not in _MODES:
         raise DarknetError(
             f"A picture cannot be given {channels} channels.\n"
             "Set channels to 1, 3 or 4 in the cfg, or pass your own array to forward()."
         )
     if isinstance(source, np.ndarray):
-        return _from_array(source, channels)
+        is_ready = padded and channels == 3 and source.size and is_padded(source)
+        return source if is_ready else _from_array(source, channels)
     if isinstance(source, Image.Image):
         return _decode(source, channels, Place(getattr(source, "filename", "") or "image"))
     if isinstance(source, str | os.PathLike):
         with _opened(Path(source)) as image:
+            if padded and channels == 3 and image.format in JPEG_FORMATS:
+                pixels = decode_padded(image, _orientation(image))
+                if pixels is not None:
+                    return pixels
             pixels = _decode(image, channels, Place(Path(source)))
             _warn_of_further_frames(image, Place(Path(source)))
             return pixels

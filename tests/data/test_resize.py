@@ -64,3 +64,14 @@ def test_the_way_back_from_a_letterbox_does_not_round_the_margin():
 def test_an_output_of_the_wrong_shape_is_refused_before_it_is_overrun():
     with pytest.raises(ValueError, match="cannot resample"):
         resample(np.zeros((4, 4, 3), np.uint8), np.zeros((1, 2, 2), "f4"), np.ones(2), np.ones(2))
+
+
+@pytest.mark.parametrize("letterbox", [False, True])
+@pytest.mark.parametrize("size", [(1, 1), (2, 5), (19, 7), (33, 18), (301, 170)])
+@pytest.mark.parametrize("first", [0, 1])
+def test_padded_pixels_give_the_same_bits_as_packed_ones(rng, size, letterbox, first):
+    padded = rng.integers(0, 256, (*size[::-1], 4), dtype=np.uint8)[..., first : first + 3]
+    found, expected = np.empty((2, 3, 18, 33), np.float32)
+    fit(padded, found, letterbox)
+    fit(padded.copy(), expected, letterbox)
+    assert found.tobytes() == expected.tobytes()

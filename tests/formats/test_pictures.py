@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image, ImageFile
+from PIL import Image, ImageFile, ImageOps
 
 from numba_darknet.errors import DarknetError, DarknetWarning
 from numba_darknet.formats.pictures import find_pictures, read_picture
@@ -224,3 +224,27 @@ def test_pillows_settings_neither_count_nor_change(write, rng, monkeypatch, kind
 def test_a_picture_of_several_strips_is_copied_whole(rng):
     large = rng.integers(0, 256, (701, 333, 3), dtype=np.uint8)
     assert_array_equal(read_picture(Image.fromarray(large)), large)
+
+
+@pytest.mark.parametrize("orientation", range(1, 10))
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"subsampling": 0}])
+def test_a_padded_jpeg_has_the_pixels_that_pillow_shows(write, rng, orientation, options):
+    exif = Image.Exif()
+    exif[0x112] = orientation
+    noise = rng.integers(0, 256, (259, 301, 3), dtype=np.uint8)
+    path = write("a", encode(noise, "JPEG", exif=exif, **options))
+    padded = read_picture(path, padded=True)
+    assert padded.strides[1] == 4
+    with Image.open(path) as image:
+        assert_array_equal(padded, ImageOps.exif_transpose(image))
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+def test_padding_changes_no_verdict_on_odd_jpegs(write, rng, mode):
+    noise = Image.fromarray(rng.integers(0, 256, (40, 50, 3), dtype=np.uint8))
+    noise.convert(mode).save(path := write("a", b""), "JPEG")
+    content, whole = path.read_bytes(), read_picture(path)
+    for readable in content, content[:-2], content + b"a motion photo's video":
+        assert_array_equal(read_picture(write("a", readable), padded=True), whole)
+    with pytest.raises(DarknetError, match="damaged"):
+        read_picture(write("a", content[:-100]), padded=True)
