@@ -273,3 +273,51 @@ def test_trained_models_find_what_c_darknet_finds(shared, tmp_path, name):
                 for label, p, box in found
                 if label == wanted["name"]
             )
+
+
+def test_every_name_of_darknet_py_is_there():
+    defined = """
+        BOX DETECTION DETECTIONPtr DETNUMPAIR DETNUMPAIRPtr FloatPtr IMAGE IntPtr METADATA
+        bbox2points class_colors copy_image_from_bytes cwd decode_detection detect_image do_nms_obj
+        do_nms_sort draw_boxes free_batch_detections free_detections free_image free_network_ptr
+        free_ptrs get_network_boxes init_cpu letterbox_image lib load_image load_meta load_net
+        load_net_custom load_network make_image make_network_boxes network_height network_predict
+        network_predict_batch network_width non_max_suppression_fast predict predict_image
+        predict_image_letterbox print_detections remove_negatives remove_negatives_faster reset_rnn
+        rgbgr_image set_gpu
+    """
+    assert set(defined.split()) <= set(darknet.__all__)
+
+
+def test_a_script_may_call_the_library_by_its_c_names(tiny, rng):
+    (net, own), picture, count = tiny, noise(rng), pointer(c_int(0))
+    darknet.lib.init_cpu()
+    assert darknet.lib.network_width(net) == 32
+    assert len(darknet.make_network_boxes(net)) == 0
+    darknet.lib.network_predict_image(net, darknet.array_to_image(picture)[0])
+    dets = darknet.lib.get_network_boxes(net, 70, 45, 0.05, 0.5, None, 0, count, 0)
+    blank = darknet.make_network_boxes(net, 0.05)
+    assert [(one.classes, one.prob[2], one.track_id) for one in blank] == [(3, 0, 0)] * count[0]
+
+    darknet.lib.do_nms_sort(dets, count[0], 3, 0.45)
+    best = {}
+    for one in own.detect(picture, thresh=0.05):
+        best.setdefault(one.box, one)
+    found = darknet.remove_negatives_faster(dets, NAMES, count[0])
+    found.sort(key=lambda one: -one[1])
+    assert [name for name, _, _ in found] == [NAMES[one.class_id] for one in best.values()]
+    assert_allclose([(p, *box) for _, p, box in found], in_pixels(best.values()), 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize(("share", "kept"), [(0, "da"), (0.3, "dac"), (0.5, "dab"), (1, "dabc")])
+def test_fast_suppression_keeps_the_lower_box_unless_it_covers_too_much(share, kept):
+    # With both edges each box has 10 x 10 pixels. a covers 50 of b and 10 of c; b covers 60 of c.
+    centres = {"b": (20, 15), "d": (90, 90), "a": (20, 20), "c": (20, 11)}
+    listed = [(name, "50.0", (*centre, 9, 9)) for name, centre in centres.items()]
+    assert "".join(one[0] for one in darknet.non_max_suppression_fast(listed, share)) == kept
+    assert darknet.non_max_suppression_fast([], share) == []
+
+
+def test_the_helpers_of_pjreddies_version():
+    assert darknet.c_array(c_float, [1, 2.5])[:] == [1, 2.5]
+    assert {darknet.sample([0, 3, 0, 3]) for _ in range(99)} == {1, 3}

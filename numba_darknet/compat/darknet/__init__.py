@@ -1,22 +1,60 @@
-"""A stand-in for Darknet's darknet.py. It needs neither the C library nor OpenCV."""
+"""A stand-in for Darknet's darknet.py. It needs neither the C library nor OpenCV.
 
-# Scripts reach these through the module, as in darknet.POINTER(darknet.c_float).
-from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_void_p, cast, pointer
+Scripts reach the names of ctypes through it too, as in darknet.POINTER(darknet.c_float).
+"""
 
-from numba_darknet.compat.darknet._calls import classify, detect, detect_image, load_network
+import ctypes as ct
+import pathlib as _pathlib
+from ctypes import (
+    POINTER,
+    Structure,
+    byref,
+    c_bool,
+    c_char,
+    c_char_p,
+    c_double,
+    c_float,
+    c_int,
+    c_size_t,
+    c_ubyte,
+    c_uint,
+    c_uint8,
+    c_void_p,
+    cast,
+    create_string_buffer,
+    pointer,
+    sizeof,
+)
+
+from numba_darknet.compat.darknet._calls import (
+    c_array,
+    classify,
+    detect,
+    detect_image,
+    load_network,
+    sample,
+)
 from numba_darknet.compat.darknet._detections import (
     BOX,
     DETECTION,
     DETNUMPAIR,
+    DETECTIONPtr,
+    DETNUMPAIRPtr,
+    FloatPtr,
+    IntPtr,
     decode_detection,
     do_nms_obj,
     do_nms_sort,
     free_batch_detections,
     free_detections,
+    free_ptrs,
+    non_max_suppression_fast,
     remove_negatives,
+    remove_negatives_faster,
 )
 from numba_darknet.compat.darknet._images import (
     IMAGE,
+    array_to_image,
     copy_image_from_bytes,
     free_image,
     letterbox_image,
@@ -24,13 +62,16 @@ from numba_darknet.compat.darknet._images import (
     make_image,
     rgbgr_image,
 )
+from numba_darknet.compat.darknet._library import lib
 from numba_darknet.compat.darknet._networks import (
     METADATA,
     free_network_ptr,
     get_network_boxes,
+    init_cpu,
     load_meta,
     load_net,
     load_net_custom,
+    make_network_boxes,
     network_height,
     network_predict,
     network_predict_batch,
@@ -48,6 +89,7 @@ from numba_darknet.compat.darknet._showing import (
 )
 
 predict = network_predict
+cwd = str(_pathlib.Path(__file__).parent)
 
 __all__ = [
     "BOX",
@@ -56,16 +98,33 @@ __all__ = [
     "IMAGE",
     "METADATA",
     "POINTER",
+    "DETECTIONPtr",
+    "DETNUMPAIRPtr",
+    "FloatPtr",
+    "IntPtr",
+    "Structure",
+    "array_to_image",
     "bbox2points",
     "byref",
+    "c_array",
+    "c_bool",
+    "c_char",
     "c_char_p",
+    "c_double",
     "c_float",
     "c_int",
+    "c_size_t",
+    "c_ubyte",
+    "c_uint",
+    "c_uint8",
     "c_void_p",
     "cast",
     "class_colors",
     "classify",
     "copy_image_from_bytes",
+    "create_string_buffer",
+    "ct",
+    "cwd",
     "decode_detection",
     "detect",
     "detect_image",
@@ -76,25 +135,33 @@ __all__ = [
     "free_detections",
     "free_image",
     "free_network_ptr",
+    "free_ptrs",
     "get_network_boxes",
+    "init_cpu",
     "letterbox_image",
+    "lib",
     "load_image",
     "load_meta",
     "load_net",
     "load_net_custom",
     "load_network",
     "make_image",
+    "make_network_boxes",
     "network_height",
     "network_predict",
     "network_predict_batch",
     "network_width",
+    "non_max_suppression_fast",
     "pointer",
     "predict",
     "predict_image",
     "predict_image_letterbox",
     "print_detections",
     "remove_negatives",
+    "remove_negatives_faster",
     "reset_rnn",
     "rgbgr_image",
+    "sample",
     "set_gpu",
+    "sizeof",
 ]

@@ -1,6 +1,7 @@
 """The calls that do a whole job, which darknet.py builds on the C interface."""
 
 import os
+import random
 from collections.abc import Sequence
 from typing import Any
 
@@ -75,6 +76,16 @@ def classify(net: Handle, meta: METADATA, im: IMAGE) -> list[tuple[bytes, float]
     """Every class's name and score, best first."""
     scores = run_on_image(net, im, letterbox=False)[-1].ravel().tolist()
     return sorted(zip(_names(meta), scores, strict=False), key=lambda label: -label[1])
+
+
+def sample(probs: Sequence[float]) -> int:
+    """An index, drawn with a chance in proportion to its value."""
+    return random.choices(range(len(probs)), probs)[0]
+
+
+def c_array(ctype: Any, values: Sequence[Any]) -> Any:
+    """A ctypes array of these values."""
+    return (ctype * len(values))(*values)
 
 
 def _names(meta: METADATA) -> list[bytes]:

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Iterable, Sequence
 from ctypes import POINTER, Structure, c_float, c_int
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +12,12 @@ from numba_darknet.arguments import fraction, whole_number
 from numba_darknet.compat._rows import Array, suppress_in_place
 from numba_darknet.errors import Place
 from numba_darknet.layers.heads.anchored import CLASSES, OBJECTNESS
-from numba_darknet.scoring.nms import suppress
+from numba_darknet.scoring.nms import ANY_OVERLAP, suppress
 
 Box = tuple[float, float, float, float]
+Listed = TypeVar("Listed", bound=Sequence[Any])
+
+FloatPtr, IntPtr = POINTER(c_float), POINTER(c_int)
 
 
 class BOX(Structure):
@@ -24,31 +27,53 @@ class BOX(Structure):
 
 
 class DETECTION(Structure):
-    """One prediction. `prob[i]` is the confidence of class i, or 0 if it is below the threshold."""
+    """One prediction. `prob[i]` is the confidence of class i, or 0 if it is below the threshold.
+
+    The fields of masks, uncertainties and Darknet's tracker stay zero.
+    """
 
     _fields_ = (
         ("bbox", BOX),
         ("classes", c_int),
         ("best_class_idx", c_int),
-        ("prob", POINTER(c_float)),
+        ("prob", FloatPtr),
+        ("mask", FloatPtr),
         ("objectness", c_float),
+        ("sort_class", c_int),
+        ("uc", FloatPtr),
+        ("points", c_int),
+        ("embeddings", FloatPtr),
+        ("embedding_size", c_int),
+        ("sim", c_float),
+        ("track_id", c_int),
     )
 
 
-class DETNUMPAIR(NamedTuple):
-    """One picture's detections."""
+DETECTIONPtr = POINTER(DETECTION)
 
-    num: int
-    dets: "ctypes.Array[DETECTION]"
+
+class DETNUMPAIR(Structure):
+    """One picture's detections: `num` and `dets`."""
+
+    _fields_ = (("num", c_int), ("_first", DETECTIONPtr))
+
+    def __init__(self, num: int = 0, dets: Any = None) -> None:
+        super().__init__(num, dets)
+        self.dets = dets  # a field would hand out a bare pointer, whose size nobody could check
+
+
+DETNUMPAIRPtr = POINTER(DETNUMPAIR)
 
 
 # DETECTION again, so that whole arrays are read and written without a loop in Python.
+_FORMATS = {"bbox": "4f4", "classes": "i4", "best_class_idx": "i4", "prob": "P", "objectness": "f4"}
 _FIELDS = np.dtype(
     {
-        "names": [field[0] for field in DETECTION._fields_],
-        "formats": ["4f4", "i4", "i4", "P", "f4"],
-    },
-    align=True,
+        "names": list(_FORMATS),
+        "formats": list(_FORMATS.values()),
+        "offsets": [getattr(DETECTION, name).offset for name in _FORMATS],
+        "itemsize": ctypes.sizeof(DETECTION),
+    }
 )
 
 
@@ -90,8 +115,33 @@ def remove_negatives(
     """`(name, confidence, (x, y, w, h))` for each box and class whose confidence is not zero."""
     table, confidences = _views(detections, num, len(class_names))
     row, class_id = np.nonzero(confidences > 0)
-    columns = class_id.tolist(), confidences[row, class_id].tolist(), table["bbox"][row].tolist()
-    return [(class_names[i], score, tuple(box)) for i, score, box in zip(*columns, strict=True)]
+    return _listed(class_names, class_id, confidences[row, class_id], table["bbox"][row])
+
+
+def remove_negatives_faster(
+    detections: Any, class_names: Sequence[Any], num: int
+) -> list[tuple[Any, float, Box]]:
+    """As `remove_negatives`, but each box only with its best class that is not suppressed."""
+    table, confidences = _views(detections, num, len(class_names))
+    row = np.flatnonzero(confidences.any(axis=1))
+    class_id = confidences[row].argmax(axis=1)
+    return _listed(class_names, class_id, confidences[row, class_id], table["bbox"][row])
+
+
+def non_max_suppression_fast(detections: Sequence[Listed], overlap_thresh: float) -> list[Listed]:
+    """Drops each box of which a lower one covers more than that share. Lowest first.
+
+    A detection ends with its `(x, y, w, h)` in pixels, and both edges count as inside it.
+    As in darknet.py, classes and confidences play no part.
+    """
+    thresh = max(fraction("overlap_thresh", overlap_thresh), ANY_OVERLAP)
+    latest_first = list(detections)[::-1]  # of two that end on one row, the later wins
+    boxes = np.array([one[-1] for one in latest_first], np.float64).reshape(len(latest_first), 4)
+    bottoms, one_class = boxes[:, 1] + boxes[:, 3] / 2, np.zeros(len(boxes), np.intp)
+    boxes[:, 2:] += 1
+    return [
+        latest_first[i] for i in suppress(boxes, bottoms, one_class, thresh, None, by_cover=True)
+    ]
 
 
 def decode_detection(detections: Iterable[tuple[Any, float, Box]]) -> list[tuple[str, str, Box]]:
@@ -105,6 +155,17 @@ def free_detections(dets: Any, num: int) -> None:
 
 def free_batch_detections(batch: Any, num: int) -> None:
     """As `free_detections`, for the result of `network_predict_batch`."""
+
+
+def free_ptrs(pointers: Any, num: int) -> None:
+    """As `free_detections`, for an array of pointers."""
+
+
+def _listed(
+    names: Sequence[Any], class_ids: NDArray[np.intp], scores: Array, boxes: Array
+) -> list[tuple[Any, float, Box]]:
+    columns = class_ids.tolist(), scores.tolist(), boxes.tolist()
+    return [(names[i], score, tuple(box)) for i, score, box in zip(*columns, strict=True)]
 
 
 def _table(dets: Any) -> NDArray[Any]:

@@ -45,6 +45,16 @@ def load_image(path: StrPath | bytes, w: int = 0, h: int = 0) -> IMAGE:
     return image
 
 
+def array_to_image(arr: NDArray[Any]) -> tuple[IMAGE, Planes]:
+    """From (H, W, C) values up to 255: an IMAGE, and the planes that it points at."""
+    if np.ndim(arr) != 3:
+        raise Place("arr").error(
+            f"its shape is {np.shape(arr)}.", "Give (height, width, channels)."
+        )
+    planes = np.ascontiguousarray(np.transpose(arr, (2, 0, 1)), np.float32) / np.float32(255)
+    return image_of(planes), planes
+
+
 def copy_image_from_bytes(image: IMAGE, data: Any) -> None:
     """Fills `image` from interleaved bytes of its own size, as `rgb_array.tobytes()` gives them."""
     planes = planes_of(image)

@@ -18,7 +18,7 @@ from numba_darknet.formats.datafile import DataFile, read_data
 from numba_darknet.formats.files import StrPath
 from numba_darknet.formats.names import number_names, read_names
 from numba_darknet.graph.graph import Graph
-from numba_darknet.layers.heads.anchored import OBJECTNESS
+from numba_darknet.layers.heads.anchored import CLASSES, OBJECTNESS
 from numba_darknet.layers.heads.masked import Masked
 from numba_darknet.model import Model, read_graph
 from numba_darknet.network import Network
@@ -62,6 +62,10 @@ def set_gpu(n: int) -> None:
     else:
         open_target(f"cuda:{n}", None, "fp32", None)
         _device = f"cuda:{n}"
+
+
+def init_cpu() -> None:
+    """Nothing is needed: kernels are compiled for the processor that they run on."""
 
 
 def load_net(cfg: AnyPath, weights: AnyPath | None, clear: int = 0) -> Handle:
@@ -149,10 +153,19 @@ def get_network_boxes(
         )
     _refuse_map(map)
     detections = boxes_in(net, [y[0] for y in net._outputs], (w, h), thresh, relative, letter)
-    if num is not None:
-        counter = ctypes.pointer(num) if isinstance(num, c_int) else num
-        ctypes.cast(counter, POINTER(c_int))[0] = len(detections)
+    _store(len(detections), num)
     return detections
+
+
+def make_network_boxes(
+    net: Handle, thresh: float = 0, num: Any = None
+) -> "ctypes.Array[DETECTION]":
+    """Blank detections, as many as `get_network_boxes` would give. Before any pass, none."""
+    net._loaded()
+    outputs = [y[0] for y in net._outputs]
+    count = len(boxes_in(net, outputs, (1, 1), thresh, relative=1, letter=0)) if outputs else 0
+    _store(count, num)
+    return detections_of(np.zeros((count, CLASSES + max(net._graph.classes, 1)), np.float32))
 
 
 def network_predict_batch(
@@ -230,6 +243,12 @@ def boxes_in(
     if not relative:
         boxes *= np.array(size * 2, np.float32)
     return detections_of(rows)
+
+
+def _store(count: int, num: Any) -> None:
+    if num is not None:
+        counter = ctypes.pointer(num) if isinstance(num, c_int) else num
+        ctypes.cast(counter, POINTER(c_int))[0] = count
 
 
 def _last(outputs: list[Array]) -> "ctypes._Pointer[c_float]":
