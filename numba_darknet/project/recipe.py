@@ -136,7 +136,8 @@ def _head_keys(head: Head, most_boxes: int) -> Keys:
     keys: Keys = {"jitter": 0.15}
     if not head.FLAT:  # [detection] ignores max, and means something else by random
         keys["random"] = 0
-        keys["max"] = min(max(200, 10 * math.ceil(most_boxes / 10)), 100_000)
+        if head.max < most_boxes:  # only a model that sets max has a limit
+            keys["max"] = min(10 * math.ceil(most_boxes / 10), 100_000)
     if isinstance(head, Yolo) and not head.new_coords:
         keys |= {"ignore_thresh": 0.7, "scale_x_y": max(head.scale_x_y, 1.1)}
         if head.iou_loss != "mse":

@@ -92,7 +92,7 @@ def test_stock_models_get_the_pictures_shape_and_no_faults(capsys, model):
     assert_allclose(graph.heads[0].anchor_sizes()[0] / unit, (10 / 80, 8 / 40), rtol=0.02)
 
 
-def test_small_boxes_get_a_larger_input_and_crowds_a_higher_max(capsys):
+def test_small_boxes_get_a_larger_input_and_crowds_lose_no_box(capsys):
     write_set("set", "darknet")
     run_nd(capsys, "new", "set", "--out", "large")
     for index in range(10):
@@ -100,7 +100,10 @@ def test_small_boxes_get_a_larger_input_and_crowds_a_higher_max(capsys):
     run_nd(capsys, "new", "set", "--out", "small")
     large, small = (read_graph(f"{name}/set.cfg") for name in ("large", "small"))
     assert large.input.size < 3 * 416**2 < small.input.size
-    assert [head.max for head in small.heads] == [260, 260]
+    assert "\nmax=" not in Path("small/set.cfg").read_text()  # fuller pictures may be added later
+    Path("limited.cfg").write_text(Path("large/set.cfg").read_text() + "max=90\n")
+    run_nd(capsys, "new", "set", "--model", "limited.cfg", "--out", "limited")
+    assert read_graph("limited/set.cfg").heads[-1].max == 260
     assert small.net.learning_rate < large.net.learning_rate
 
 
