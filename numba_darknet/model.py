@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from numba_darknet.errors import Place
 from numba_darknet.formats.cfg import read_cfg
 from numba_darknet.formats.files import StrPath
+from numba_darknet.formats.outputs import refuse_losses
 from numba_darknet.formats.weights import (
     LayerArrays,
     WeightsInfo,
@@ -74,6 +76,8 @@ class Model:
 
     def __init__(self, graph: Graph, weights: StrPath | None, *, training: bool, seed: int = 0):
         self.graph, self.seen, self._of_2015 = graph, 0, False
+        # Training moves the values away from those of the file.
+        self.origin = None if weights is None or training else Place(str(weights))
         params = {(node.index, p.name): p for node in graph.nodes for p in node.params}
         self.offsets: dict[ParamKey, int] = {}
         end = 0
@@ -122,6 +126,7 @@ class Model:
         return twin
 
     def save(self, path: StrPath) -> None:
+        refuse_losses([Path(path)], [self.graph.path], flag="path", overwrite=True)
         write_weights(path, self.seen, self.arrays.values())
 
     def _read(self, weights: StrPath, allow_backbone: bool) -> set[ParamKey]:

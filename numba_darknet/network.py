@@ -141,7 +141,7 @@ class Network:
         thresh, nms = fraction("thresh", thresh), fraction("nms", nms)
         require_detector(graph)
         letterbox = graph.net.letter_box if letterbox is None else letterbox
-        reading = Reading(graph, self.names, thresh, nms, letterbox)
+        reading = Reading(graph, self.names, thresh, nms, letterbox, self._model.origin)
         heads = [head.index for head in graph.heads]
         return self._see(image, partial(fit, letterbox=letterbox), heads, reading.detections)
 

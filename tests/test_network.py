@@ -211,3 +211,20 @@ def test_boxes_on_the_edge_or_beyond_max_overrun_nothing(rng):
         for boxes in (corners, corners + surplus, [])
     ]
     assert losses[0] == losses[1] != losses[2]
+
+
+def test_an_output_of_nan_is_an_error_and_not_an_empty_picture(tmp_path, rng):
+    values = np.fromfile(DETECTOR[1], "<f4")
+    values[5:] = np.sign(values[5:]) * 3e38
+    values.tofile(huge := tmp_path / "huge.weights")
+    picture = rng.integers(0, 256, (20, 30, 3), dtype=np.uint8)
+    with pytest.raises(nd.DarknetError, match=r"huge\.weights.*output is NaN"):
+        nd.load(DETECTOR[0], huge).detect(picture)
+    assert nd.load(*DETECTOR).detect(picture, thresh=1) == []
+
+
+def test_weights_are_never_saved_over_their_cfg(tmp_path):
+    (cfg := tmp_path / "net.cfg").write_bytes(text := FILES[0].read_bytes())
+    with pytest.raises(nd.DarknetError, match="would overwrite an input"):
+        nd.load(cfg, FILES[1]).save(cfg)
+    assert cfg.read_bytes() == text

@@ -31,6 +31,7 @@ class Reading(NamedTuple):
     thresh: float
     nms: float
     letterbox: bool
+    weights: Place | None = None  # their file, which is to blame for outputs that are NaN
 
     def detections(self, outputs: Sequence[NDArray[np.float32]], size: Size) -> list[Detection]:
         """Best first. `outputs` has each head's values for one picture of that `size`."""
@@ -40,6 +41,11 @@ class Reading(NamedTuple):
         if not np.isfinite(boxes).all():
             finite = np.isfinite(boxes).all(axis=1)
             boxes, scores, class_ids = boxes[finite], scores[finite], class_ids[finite]
+        if self.weights and not len(scores) and any(np.isnan(y.min()) for y in outputs):
+            raise self.weights.error(
+                "with these weights the network's output is NaN, so nothing can be detected.",
+                "Check that they are this cfg's. If their training diverged, use an earlier file.",
+            )
         if self.letterbox:
             boxes = undo_letterbox(boxes, size, (shape.w, shape.h))
         kept = suppress(boxes, scores, class_ids, self.nms, heads[-1].distance_power())
