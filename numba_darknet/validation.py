@@ -1,6 +1,5 @@
 """Scoring a network on labelled pictures: `nd map`."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -13,7 +12,7 @@ from numba_darknet.background import work_ahead
 from numba_darknet.class_validation import evaluate_classifier
 from numba_darknet.classifier import label_count
 from numba_darknet.device_flags import device_options
-from numba_darknet.errors import DarknetError, Place, raise_all
+from numba_darknet.errors import DarknetError, Place, raise_all, without_warnings
 from numba_darknet.formats.datafile import DataFile, read_data
 from numba_darknet.formats.dataset import Sample, read_dataset
 from numba_darknet.formats.files import StrPath
@@ -167,7 +166,7 @@ def _rows(found: list[Detection]) -> NDArray[np.float64]:
 
 def _classifier_graph(cfg: StrPath) -> Graph | None:
     """Quietly, since loading the network gives its warnings again."""
-    with warnings.catch_warnings(action="ignore"):
+    with without_warnings():
         graph = read_graph(cfg)
     return graph if label_count(graph) else None
 
