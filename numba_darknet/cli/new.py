@@ -1,7 +1,7 @@
 """`nd new`: from a folder of labelled pictures to a training that is ready to start."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -14,7 +14,7 @@ def new(
     folder: Annotated[
         Path,
         typer.Argument(
-            metavar="FOLDER", help="Pictures with their labels; or a data.yaml or a COCO .json."
+            metavar="FOLDER", help="Pictures with their labels; or one data.yaml, .json or .xml."
         ),
     ],
     model: Annotated[
@@ -22,15 +22,22 @@ def new(
     ] = "yolov4-tiny",
     weights: Annotated[
         Path | None,
-        typer.Option("--weights", metavar="NAME|FILE", help="Its backbone or whole weights."),
+        typer.Option("--weights", metavar="NAME|FILE", help="Default: a named model's backbone."),
     ] = None,
+    from_scratch: Annotated[
+        bool, typer.Option("--from-scratch", help="Start from random weights.")
+    ] = False,
     out: Annotated[
         Path | None,
         typer.Option("--out", metavar="DIR", help="The project's folder. Default: FOLDER-MODEL."),
     ] = None,
     format: Annotated[
         str | None,
-        typer.Option("--format", metavar="NAME", help="darknet, voc, coco or ultralytics."),
+        typer.Option(
+            "--format",
+            metavar="NAME",
+            help="Only darknet, ultralytics, voc, coco, cvat, label-studio or createml.",
+        ),
     ] = None,
     names: Annotated[
         Path | None, typer.Option("--names", metavar="FILE", help="The classes, in their order.")
@@ -53,26 +60,38 @@ def new(
     skip_unreadable: Annotated[
         bool, typer.Option("--skip-unreadable", help="Leave out missing and damaged pictures.")
     ] = False,
+    exif: Annotated[
+        Literal["applied", "ignored"] | None,
+        typer.Option("--exif", help="What the labelling tool did with a photo's EXIF rotation."),
+    ] = None,
+    trust_boxes: Annotated[
+        bool,
+        typer.Option("--trust-boxes", help="Accept boxes that seem to be in other units or sizes."),
+    ] = False,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace an earlier project's files in --out.")
     ] = False,
 ) -> None:
     """Write the lists, .data, .names and a fitted cfg for a folder of labelled pictures."""
+    from numba_darknet.formats.names import read_names
+    from numba_darknet.formats.shapes import class_name
     from numba_darknet.project.create import create_project
     from numba_darknet.project.report import count_classes
+    from numba_darknet.project.source import Choices
 
+    classes = [class_name(name) for name in read_names(names)] if names else None
     project = create_project(
         folder,
         model,
         weights,
         out=out,
         format=format,
-        names=names,
+        choices=Choices(classes, skip_unreadable, exif, trust_boxes),
         valid_share=valid_share,
         size=options.parse_size(size),
         epochs=epochs,
         seed=seed,
-        skip_unreadable=skip_unreadable,
+        from_scratch=from_scratch,
         overwrite=overwrite,
     )
     files, split, recipe = project.files, project.split, project.recipe
@@ -81,6 +100,9 @@ def new(
         f"{len(split.valid):,} validate ({split.origin})."
     )
     show_classes(count_classes(project.names, split.train, split.valid), stdout)
+    pictures = [*split.train, *split.valid]
+    if ignored := sum(len(one.difficult) + len(one.crowds) for one in pictures):
+        stdout.print(f"{ignored:,} difficult objects and crowds neither train nor count.")
     passes = recipe.iterations * recipe.batch / len(split.train)
     stdout.print(
         f"Input {recipe.size[0]} x {recipe.size[1]}; {recipe.iterations:,} iterations of "
@@ -88,9 +110,18 @@ def new(
     )
     if recipe.anchors:
         stdout.print(f"The anchors fit the boxes with a mean IoU of {recipe.anchors.mean_iou:.0%}.")
-    if weights is None:
+    if project.start:
+        stdout.print(printable(f"Training starts from {project.start.name}, with fresh heads."))
+    else:
         stdout.print("Training starts from random weights. With --weights, it learns far more.")
-    train = ["nd", "train", files.data, files.cfg, *([files.start] if weights else []), "--map"]
+    train = [
+        "nd",
+        "train",
+        files.data,
+        files.cfg,
+        *([files.start] if project.start else []),
+        "--map",
+    ]
     train += ["--skip-unreadable"] if skip_unreadable else []
     detect = ["nd", "detect", files.cfg, files.best, split.valid[0].picture, "--names", files.names]
     stdout.print(printable(f"Wrote {files.folder}\n\nTrain:\n  {command_line(train)}"))

@@ -111,7 +111,7 @@ def read_data(path: StrPath) -> DataFile:
         if key not in entries or not (text := _path_text(entries[key])):
             return None
         if project and key == "backup":  # which may not exist yet: archives drop empty folders
-            return project / plain_path(text)
+            return project.join(text)
         return locate_from(project, text, path.parent) or plain_path(text)
 
     def count_of(key: str) -> int | None:

@@ -1,5 +1,6 @@
 """A picture list together with its labels."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from numba_darknet.errors import DarknetError, Place, collecting, raise_all
-from numba_darknet.formats.files import StrPath, exists
-from numba_darknet.formats.labels import collect_labels, label_path
+from numba_darknet.formats.files import StrPath, exists, open_input
+from numba_darknet.formats.labels import collect_labels, label_path, misread_boxes
 from numba_darknet.formats.lists import scan_list
 from numba_darknet.formats.text import Doubts
+
+_XML_HEAD_BYTES = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +46,12 @@ def collect_dataset(
             boxes = collect_labels(labels, classes, own, doubts)
         else:
             boxes = np.empty((0, 5), np.float32)
+            own += _unconverted(picture)
             doubts.add("missing", Place(labels), "no such label file; taken as having no objects.")
         samples[picture] = Sample(picture, boxes)
+    if cause := misread_boxes(doubts, sum(len(sample.boxes) for sample in samples.values())):
+        fix = "Write class x_centre y_centre width height. If they are so, clip the boxes."
+        own.append(Place(list_path).error(cause, fix))
     if own or any(len(sample.boxes) for sample in samples.values()):
         doubts.report()
     else:
@@ -58,3 +65,15 @@ def collect_dataset(
     with collecting(faults):
         raise_all(own)  # as one, so that a flood of them cannot hide faults of other kinds
     return [samples[picture] for picture in pictures if picture in samples]
+
+
+def _unconverted(picture: Path) -> list[DarknetError]:
+    """A picture that is labelled in XML must not pass for one without objects."""
+    folders = picture.parent, *(picture.parent.parent / n for n in ("Annotations", "annotations"))
+    cause = f"these labels are Pascal VOC's, and {picture.name} has none in a .txt file."
+    fix = "Convert them with nd new, or add an empty .txt file if the picture has no objects."
+    for path in (folder / f"{picture.stem}.xml" for folder in folders):
+        with suppress(DarknetError), open_input(path, "an XML file") as (file, _):
+            if b"<object" in file.read(_XML_HEAD_BYTES):
+                return [Place(path).error(cause, fix)]
+    return []

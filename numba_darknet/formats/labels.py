@@ -18,7 +18,8 @@ _COCO_FOLDERS = ("train2014", "val2014", "train2017", "val2017")
 _ROUNDING = 1e-4  # how far four decimals can push an edge out of the picture
 _CENTRE_SLACK = 0.1
 _LARGEST_SIDE = 1.5
-_LEAST_SHARE_INSIDE = 0.75  # of a side, in a box that is just slightly over the edge
+LEAST_SHARE_INSIDE = 0.75  # of a side, in a box that is just slightly over the edge
+_FEW_BOXES = 3
 _FORMAT = "Write one object per line: class x_centre y_centre width height, like 0 0.5 0.5 0.2 0.1"
 
 Row = tuple[float, float, float, float, float]
@@ -79,6 +80,16 @@ def collect_labels(
             if row:
                 rows.append(row)
     return np.array(rows, dtype=np.float32).reshape(-1, 5)
+
+
+def misread_boxes(doubts: Doubts, boxes: int) -> str | None:
+    """The cause, if so many of a set's boxes lie far over the edge that none can be trusted."""
+    if (far := doubts.count("far")) <= max(_FEW_BOXES, boxes / 3):
+        return None
+    return (
+        f"{far:,} of {boxes:,} boxes reach far over their picture's edge, so the numbers seem to "
+        "mean something else: a corner in place of the centre or of the size, or other units."
+    )
 
 
 def label_lines(path: Path) -> list[Line]:
@@ -186,7 +197,7 @@ def _fit_into_picture(row: Row, place: Place, doubts: Doubts) -> Row | None:
             "Give the centre and size as fractions of the picture, from 0 to 1.",
         )
     kind, message = "clipped", "a box reaches over the picture's edge and is clipped."
-    if min((right - left) / w, (bottom - top) / h) < _LEAST_SHARE_INSIDE:
+    if min((right - left) / w, (bottom - top) / h) < LEAST_SHARE_INSIDE:
         kind, message = "far", f"{message} Much is lost: are x and y a corner, not the centre?"
     doubts.add(kind, place, message)
     return class_id, (left + right) / 2, (top + bottom) / 2, right - left, bottom - top

@@ -31,7 +31,7 @@ def scan_list(path: Path, *also_in: Path) -> tuple[list[Path], DarknetError | No
     missing: list[Line] = []
     for line in lines:
         found = locate_from(project, line.text, *folders)
-        pictures.append(found or (project or Path()) / plain_path(line.text))
+        pictures.append(found or (project.join(line.text) if project else plain_path(line.text)))
         if found is None:
             missing.append(line)
     if not missing:

@@ -69,12 +69,18 @@ def read_picture(source: Picture, channels: int = 3, *, padded: bool = False) ->
 
 def picture_size(path: Path) -> tuple[int, int]:
     """The upright picture's width and height, from its header."""
+    return picture_header(path)[0]
+
+
+def picture_header(path: Path) -> tuple[tuple[int, int], int]:
+    """The upright size, and the EXIF orientation: 1 if the picture is stored upright."""
     with _opened(path) as image:
         # To look for EXIF data that the header does not announce, Pillow would decode a PNG.
         known = image.format != "PNG" or "exif" in image.info
+        orientation = found if known and (found := _orientation(image)) in _UPRIGHT else 1
         # Pillow gives a TIFF's size upright by itself.
-        turned = known and image.format != "TIFF" and _orientation(image) in (5, 6, 7, 8)
-        return (image.height, image.width) if turned else image.size
+        turned = orientation >= 5 and image.format != "TIFF"
+        return (image.height, image.width) if turned else image.size, orientation
 
 
 def _from_array(array: NDArray[Any], channels: int) -> NDArray[np.uint8]:

@@ -163,6 +163,9 @@ class Doubts:
         self._first.setdefault(kind, (place, message))
         self._counts[kind] = self._counts.get(kind, 0) + 1
 
+    def count(self, kind: str) -> int:
+        return self._counts.get(kind, 0)
+
     def report(self) -> None:
         for kind, (place, message) in self._first.items():
             more = self._counts[kind] - 1

@@ -1,6 +1,7 @@
 """Making a project: `nd new`. All is read and checked before the first file is written."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,18 +10,24 @@ from numba_darknet.demo.stock import stock_cfg
 from numba_darknet.errors import DarknetError, Place, warn, without_warnings
 from numba_darknet.formats.cfg import read_cfg
 from numba_darknet.formats.files import exists
+from numba_darknet.formats.marks import mark
 from numba_darknet.formats.names import read_names
+from numba_darknet.formats.text import quote
 from numba_darknet.graph.graph import Graph
 from numba_darknet.model import Model, read_graph
+from numba_darknet.project.class_names import moved_class
 from numba_darknet.project.files import ProjectFiles
 from numba_darknet.project.fitting import fitted_cfg
 from numba_darknet.project.importers import import_pictures
 from numba_darknet.project.recipe import Recipe, choose_recipe
+from numba_darknet.project.report import count_classes, warn_of_absent_classes
+from numba_darknet.project.source import Choices
 from numba_darknet.project.split import Split, split_pictures
 from numba_darknet.project.start import start_model
 from numba_darknet.training.check import check_model
 from numba_darknet.training.inputs import training_faults
 from numba_darknet.zoo.catalogue import MODELS
+from numba_darknet.zoo.folder import path_of
 from numba_darknet.zoo.lookup import find, suggestion
 
 
@@ -31,6 +38,7 @@ class Project:
     names: list[str]
     split: Split
     recipe: Recipe
+    start: Path | None  # the weights that `files.start` was made from
 
 
 def create_project(
@@ -40,41 +48,70 @@ def create_project(
     *,
     out: Path | None,
     format: str | None,
-    names: Path | None,
+    choices: Choices,
     valid_share: float | None,
     size: tuple[int, int] | None,
     epochs: int | None,
     seed: int,
-    skip_unreadable: bool,
+    from_scratch: bool,
     overwrite: bool,
 ) -> Project:
+    if from_scratch and weights:
+        raise Place("--from-scratch").error("--weights is given too.", "Leave out one of them.")
     _require_same_network(model, weights)
     cfg = _cfg_of(model)
     with without_warnings():  # what still applies to the fitted cfg is told when that is read
         graph = read_graph(cfg, size=size, lenient=True)
-        _require_fittable(graph, size)
-        start = zoo.resolve_paths(cfg, weights).weights
-        trained = None if start is None else Model(graph, start, training=True, seed=seed)
+    _require_fittable(graph, size)
     given = Path(os.path.abspath(folder))  # noqa: PTH100 (drops "..", and keeps links)
     files = ProjectFiles.place(given if given.is_dir() else given.parent, cfg.stem, out)
-    files.refuse_earlier(overwrite)
+    files.refuse_earlier(overwrite, [cfg, weights])
 
-    format, source, collection = import_pictures(
-        given, format, read_names(names) if names else None, skip_unreadable
-    )
+    format, source, collection = import_pictures(given, format, choices)
     split = split_pictures(collection.pictures, source, valid_share, seed)
     recipe = choose_recipe(graph, split.train, size, epochs, seed)
+    start = _start_of(model, cfg, weights, from_scratch)  # last, since it may be a download
     with without_warnings():
         text = fitted_cfg(read_cfg(cfg), len(collection.names), recipe)
+        trained = None if start is None else Model(graph, start, training=True, seed=seed)
 
+    _warn_of_new_numbers(files.names, collection.names)
     files.write(collection.names, split, text)
+    warn_of_absent_classes(count_classes(collection.names, split.train, split.valid), Place(given))
     faults: list[DarknetError] = []
     fitted = check_model(files.cfg, None, {}, faults)
     for fault in [*faults, *(training_faults(fitted) if fitted else [])]:
         warn(f"{fault} Until then, nd train refuses this cfg.")
     if trained and fitted:
         start_model(fitted, trained, seed).save(files.start)
-    return Project(files, format, collection.names, split, recipe)
+        mark(files.start, files.start)
+    return Project(files, format, collection.names, split, recipe, start)
+
+
+def _start_of(model: str, cfg: Path, weights: Path | None, from_scratch: bool) -> Path | None:
+    """A named model brings its backbone. Where none is published, its whole weights serve."""
+    name = model.removesuffix(".cfg")
+    if weights:
+        return Path(zoo.resolve_paths(cfg, weights).weights or weights)
+    if from_scratch or name not in MODELS or zoo.is_file(model):
+        return None
+    entries = [entry for entry in MODELS.values() if entry.cfg == MODELS[name].cfg]
+    entry = max(entries, key=lambda one: (exists(path_of(one.weights)), one.kind == "backbone"))
+    try:
+        return Path(zoo.resolve_paths(cfg, entry.name).weights or entry.name)
+    except DarknetError as error:
+        raise DarknetError(f"{error}\nTo start from random weights, add --from-scratch.") from None
+
+
+def _warn_of_new_numbers(earlier: Path, names: list[str]) -> None:
+    move = None
+    with suppress(DarknetError), without_warnings():
+        move = moved_class(read_names(earlier), names)
+    if move:
+        Place(earlier).warn(
+            f"the class {quote(move[0])} was number {move[1]} and is now {move[2]}, so earlier "
+            "weights no longer fit these names. --names sets the order."
+        )
 
 
 def _cfg_of(model: str) -> Path:

@@ -6,18 +6,23 @@ import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from numba_darknet.errors import Place
-from numba_darknet.formats.files import atomic_write, exists, make_folder
+from numba_darknet.formats.files import atomic_write, exists, make_folder, plain_path
+from numba_darknet.formats.ignored import crowds_text
 from numba_darknet.formats.labels import label_text
-from numba_darknet.project.collection import PROJECT_MARK, Labelled
+from numba_darknet.formats.outputs import is_replaceable, refuse_losses
+from numba_darknet.formats.project_folder import PROJECT_MARK, mark_lines
+from numba_darknet.formats.spelling import folded
+from numba_darknet.project.collection import Boxes, Labelled
 from numba_darknet.project.split import Split
 
 
 @dataclass(frozen=True)
 class ProjectFiles:
-    folder: Path  # absolute, like every path in the files: a relative one could find a namesake
+    folder: Path  # absolute. The paths in its files start here
     name: str
 
     @staticmethod
@@ -30,6 +35,7 @@ class ProjectFiles:
         files = ProjectFiles(out.resolve(), name)
         foreign = files.folder.is_dir() and not exists(files.folder / PROJECT_MARK)
         within = foreign and files.folder.is_relative_to(real) and any(files.folder.iterdir())
+        within |= files.folder == real
         if within or any(real.is_relative_to(own) for own in (files._pictures, files._difficult)):
             raise Place(files.folder).error(
                 "the project would mix with the source's own files.", "Give --out a new folder."
@@ -68,22 +74,37 @@ class ProjectFiles:
     def _difficult(self) -> Path:
         return self.folder / "difficult"
 
-    def refuse_earlier(self, overwrite: bool) -> None:
-        """Even when asked, only what `nd new` wrote is replaced."""
+    @property
+    def _crowds(self) -> Path:
+        return self.folder / "crowds.json"
+
+    def refuse_earlier(self, overwrite: bool, inputs: Iterable[Path | None]) -> None:
+        """Even when asked, only a project's files are replaced."""
         lists = (self._list(key) for key in ("train", "valid", "difficult"))
-        own = self.data, self.names, self.cfg, self.start, *lists, self._pictures, self._difficult
-        taken = next((path for path in own if os.path.lexists(path)), None)
-        if taken and not exists(self.folder / PROJECT_MARK):
+        files = self.data, self.names, self.cfg, self.start, self._crowds, *lists
+        folders = self._pictures, self._difficult
+        if not (taken := next(filter(os.path.lexists, (*files, *folders)), None)):
+            return
+        if not exists(self.folder / PROJECT_MARK):
             raise Place(taken).error("this would be overwritten.", "Give --out a new folder.")
-        if taken and not overwrite:
-            raise Place(self.folder).error(
-                "an earlier project is here.",
-                "Give --out a new folder, or add --overwrite, which keeps only its backup folder.",
-            )
+        refuse_losses(files, inputs, overwrite=True)
+        if overwrite:
+            return
+        labels = (path for folder in folders for path in folder.rglob("*.txt"))
+        if not exists(self.data):
+            cause = "the project of another data set is here."
+        elif any(self._backup.glob("*")):
+            cause = "an earlier project is here, and has been trained."
+        elif changed := next((p for p in chain(files, labels) if not is_replaceable(p)), None):
+            cause = f"an earlier project is here, whose {changed.name} may have been edited."
+        else:
+            return
+        fix = "Give --out a new folder, or add --overwrite, which keeps only its backup folder."
+        raise Place(self.folder).error(cause, fix)
 
     def write(self, names: list[str], split: Split, cfg: bytes) -> None:
         make_folder(self.folder)
-        _write(self.folder / PROJECT_MARK, ["nd new wrote this folder, and reads no labels here."])
+        _write(self.folder / PROJECT_MARK, mark_lines(self.folder))
         make_folder(self._backup)
         paths = self._bring_in([*split.train, *split.valid])
         lists = {
@@ -94,57 +115,81 @@ class ProjectFiles:
             lists["difficult"] = self._write_difficult(split.valid)
         for key, listed in lists.items():
             _write(self._list(key), listed)
+        keys = {key: self._list(key) for key in lists}
+        if crowds := {paths[one.picture]: one.crowds for one in split.valid if len(one.crowds)}:
+            _write(self._crowds, [crowds_text(crowds)])
+            keys["crowds"] = self._crowds
         _write(self.names, names)
-        with atomic_write(self.cfg) as file:
+        with atomic_write(self.cfg, marked=True) as file:
             file.write(cfg)
-        keys = {key: self._list(key) for key in lists} | {
-            "names": self.names,
-            "backup": self._backup,
-        }
-        _write(self.data, [f"classes = {len(names)}", *(f"{k} = {v}" for k, v in keys.items())])
+        keys |= {"names": self.names, "backup": self._backup}
+        lines = (f"{key} = {path.name}" for key, path in keys.items())
+        _write(self.data, [f"classes = {len(names)}", *lines])
 
     def _list(self, key: str) -> Path:
         return self.folder / f"{key}.txt"
 
-    def _bring_in(self, pictures: list[Labelled]) -> dict[Path, Path]:
-        """Labels are found beside their picture, so converted ones get a link to it."""
-        paths = {one.picture: one.picture for one in pictures}
-        converted = {one.picture: one for one in pictures if one.converted}
-        if converted:
-            root = os.path.commonpath([picture.parent for picture in converted])
-            stems: set[str] = set()
-            for picture, one in converted.items():
-                link = self._pictures / picture.relative_to(root)
-                while str(link.with_suffix("")).lower() in stems:  # a.jpg and a.png
-                    link = link.with_stem(f"{link.stem}_")
-                stems.add(str(link.with_suffix("")).lower())
-                make_folder(link.parent)
-                _link(picture, link)
-                with atomic_write(link.with_suffix(".txt"), durable=False) as file:
-                    file.write(label_text(one.boxes).encode())
-                paths[picture] = link
-        return paths
+    def _bring_in(self, pictures: list[Labelled]) -> dict[Path, str]:
+        """Each picture's line in a list.
 
-    def _write_difficult(self, valid: list[Labelled]) -> list[Path]:
+        Labels are found beside their picture, so converted ones get a link to it. So does a
+        picture whose name a list cannot hold.
+        """
+        lines = {one.picture: _path_from(self.folder, one.picture) for one in pictures}
+        linked = [one for one in pictures if one.converted or not _fits_a_list(lines[one.picture])]
+        root = os.path.commonpath([one.picture.parent for one in linked]) if linked else ""
+        stems: set[str] = set()
+        for one in linked:
+            link = self._pictures.joinpath(*map(_plain_name, one.picture.relative_to(root).parts))
+            while folded(str(link.with_suffix(""))) in stems:  # a.jpg and a.png
+                link = link.with_stem(f"{link.stem}_")
+            stems.add(folded(str(link.with_suffix(""))))
+            make_folder(link.parent)
+            _link(one.picture, link)
+            _write_labels(link.with_suffix(".txt"), one.boxes)
+            lines[one.picture] = _path_from(self.folder, link)
+        return lines
+
+    def _write_difficult(self, valid: list[Labelled]) -> list[str]:
         make_folder(self._difficult)
-        paths = [self._difficult / f"{index}.txt" for index in range(len(valid))]
-        for path, one in zip(paths, valid, strict=True):
-            with atomic_write(path, durable=False) as file:
-                file.write(label_text(one.difficult).encode())
-        return [path.with_suffix(".jpg") for path in paths]  # the list names pictures
+        for index, one in enumerate(valid):
+            _write_labels(self._difficult / f"{index}.txt", one.difficult)
+        return [f"{self._difficult.name}/{index}.jpg" for index in range(len(valid))]  # as pictures
+
+
+def _path_from(folder: Path, path: Path) -> str:
+    """Relative, unless the two share no folder that could be moved."""
+    if folder.parts[:2] != path.parts[:2]:
+        return path.as_posix()
+    return Path(os.path.relpath(path, folder)).as_posix()
+
+
+def _fits_a_list(line: str) -> bool:
+    return line.isprintable() and line == line.strip() and plain_path(line).as_posix() == line
+
+
+def _plain_name(name: str) -> str:
+    plain = "".join(c if c.isprintable() and c != "\\" else "_" for c in name)
+    return re.sub("^[.]| $", "_", plain)
 
 
 def _link(picture: Path, link: Path) -> None:
-    """Windows allows symbolic links only to some users, and hard links only within a drive."""
+    """A hard link survives any move and any archive, but works only within a drive."""
     with suppress(OSError):
         link.unlink()
-    for make in link.symlink_to, link.hardlink_to:
-        with suppress(OSError, NotImplementedError):
-            return make(picture)
+    with suppress(OSError, NotImplementedError):
+        return link.hardlink_to(picture.resolve())
+    with suppress(OSError, NotImplementedError):  # Windows allows these only to some users
+        return link.symlink_to(_path_from(link.parent, picture))
     with atomic_write(link, durable=False) as copy, picture.open("rb") as original:
         shutil.copyfileobj(original, copy)
 
 
+def _write_labels(path: Path, boxes: Boxes) -> None:
+    with atomic_write(path, durable=False, marked=True) as file:
+        file.write(label_text(boxes).encode())
+
+
 def _write(path: Path, lines: Iterable[object]) -> None:
-    with atomic_write(path) as file:
+    with atomic_write(path, marked=True) as file:
         file.write("".join(f"{line}\n" for line in lines).encode("utf-8", "surrogateescape"))

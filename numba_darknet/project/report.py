@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,10 +10,15 @@ import numpy as np
 
 from numba_darknet.errors import DarknetError, DarknetWarning, Place, collecting, each_fault
 from numba_darknet.formats.dataset import Sample
+from numba_darknet.formats.files import exists
+from numba_darknet.formats.labels import label_path
+from numba_darknet.formats.spelling import is_litter
 from numba_darknet.formats.text import quote
 from numba_darknet.graph.graph import Graph
 from numba_darknet.model import Model
+from numba_darknet.project.class_names import moved_class, names_in
 from numba_darknet.project.sheet import save_sheet
+from numba_darknet.project.source import only_pictures
 from numba_darknet.training.check import Overrides, check_data, check_model
 from numba_darknet.training.inputs import Inputs
 from numba_darknet.training.settings import BoxLimit, require_detector
@@ -58,8 +64,9 @@ def check(
         inputs = check_data(data, cfg, graph, overrides, request, faults)
         if inputs and inputs.train:
             _count(inputs, graph, report)
+            faults += _check_folders([*inputs.train, *inputs.valid], inputs.names)
             if not faults:
-                _warn_of_absent_classes(report.classes, Place(data))
+                warn_of_absent_classes(report.classes, Place(data))
             if sheet and not faults:
                 with collecting(faults):
                     save_sheet(sheet, inputs, graph, request.seed)
@@ -104,7 +111,27 @@ def _count(inputs: Inputs, graph: Graph | None, report: Report) -> None:
         BoxLimit(graph, report.most_boxes, str(fullest.picture))  # warns if max is too low
 
 
-def _warn_of_absent_classes(classes: list[ClassCount], place: Place) -> None:
+def _check_folders(samples: Sequence[Sample], names: Sequence[str]) -> list[DarknetError]:
+    """What else lies where the listed pictures and their labels do."""
+    listed = {sample.picture.absolute() for sample in samples}
+    folders = {picture.parent: picture for picture in sorted(listed)}
+    faults = []
+    for folder in dict.fromkeys(label_path(picture).parent for picture in folders.values()):
+        with suppress(DarknetError):  # most folders have no such file
+            if move := moved_class(names_in(own := folder / "classes.txt"), names):
+                cause = f"the labels here were made with {quote(move[0])} as class {move[1]}"
+                fix = "Put the .names file in this order, or let nd new renumber the labels."
+                faults.append(Place(own).error(f"{cause}, but its number is now {move[2]}.", fix))
+    beside = (path for folder in folders for path in sorted(folder.glob("*")) if path not in listed)
+    pictures = only_pictures(path for path in beside if not is_litter(path.name))
+    if others := [picture for picture in pictures if exists(label_path(picture))]:
+        Place(others[0]).warn(
+            f"{len(others):,} labelled pictures, such as this one, are on no list."
+        )
+    return faults
+
+
+def warn_of_absent_classes(classes: list[ClassCount], place: Place) -> None:
     if unlearnt := [row.name for row in classes if not row.train_boxes]:
         place.warn(f"no training box has the class {_some(unlearnt)}, which cannot be learnt.")
     unscored = [row.name for row in classes if not row.valid_boxes]

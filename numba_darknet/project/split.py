@@ -3,20 +3,17 @@
 import random
 import re
 from collections import Counter
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from numba_darknet.errors import DarknetError, Place
-from numba_darknet.formats import limits
-from numba_darknet.formats.text import read_lines
-from numba_darknet.project.collection import Labelled, Source
+from numba_darknet.errors import Place, raise_all
+from numba_darknet.project.collection import Labelled
+from numba_darknet.project.parts import folder_part, listed_parts
+from numba_darknet.project.source import Source
 
 _DEFAULT_SHARE = 0.2
 _MOST_VALID = 5000  # more would slow every validation, and hardly sharpen it
-_PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
-    ("val", "valid", "validation"), "valid"
-)
+_ROBOFLOW_COPY = re.compile(r"\.rf\.\w+\.\w+$")
 
 
 @dataclass(frozen=True)
@@ -26,37 +23,51 @@ class Split:
     origin: str
 
 
-def part_named(name: str) -> str | None:
-    """The part that a name like train2017 or instances_val stands for."""
-    parts = {_PARTS[word] for word in re.findall("[a-z]+", name.lower()) if word in _PARTS}
-    return parts.pop() if len(parts) == 1 else None
-
-
 def split_pictures(
     pictures: list[Labelled], source: Source, share: float | None, seed: int
 ) -> Split:
     """The data's own split, unless it has none or `share` asks for a new one."""
-    if share is None:
-        listed = _listed_parts(source)
-        parts: dict[str, list[Labelled]] = {"train": [], "valid": [], "test": []}
-        for one in pictures:
-            part = one.part or _folder_part(one.picture, source) or listed.get(one.picture)
-            parts[part or "train"].append(one)
-        train, valid, test = parts.values()
-        if _has_boxes(train) and _has_boxes(valid):
-            held_out = f"; its {len(test)} test pictures are left out" if test else ""
-            return Split(train, valid, f"the data's own split{held_out}")
-        if _has_boxes(train) and _has_boxes(test):
-            return Split(train, test, "the data's own split, whose test pictures validate")
-        share = min(_DEFAULT_SHARE, _MOST_VALID / len(pictures))
-    return _random_split(pictures, source, share, seed)
+    if share is not None:
+        return _random_split(pictures, source, share, seed)
+    train, valid, test = _own_parts(pictures, source)
+    held_out = f"; its {len(test)} test pictures are left out" if test else ""
+    if _has_boxes(train) and _has_boxes(valid):
+        return Split(train, valid, f"the data's own split{held_out}")
+    if _has_boxes(train) and _has_boxes(test):
+        return Split(train, test + valid, "the data's own split, whose test pictures validate")
+    # A part without any box was published without its labels: its pictures are no background.
+    pool = next(filter(_has_boxes, (train, valid, test)), pictures)
+    split = _random_split(pool, source, min(_DEFAULT_SHARE, _MOST_VALID / len(pool)), seed)
+    others = len(train) + len(valid) + len(test) - len(pool)
+    held_out = f"; {others} pictures of its other parts are left out" if others > 0 else ""
+    return replace(split, origin=split.origin + held_out)
+
+
+def _own_parts(pictures: list[Labelled], source: Source) -> list[list[Labelled]]:
+    source = source.trial()
+    listed = {} if all(one.part for one in pictures) else listed_parts(source)
+    raise_all(source.faults)
+    has_list = set(listed.values())
+    parts: dict[str, list[Labelled]] = {"train": [], "valid": [], "test": []}
+    for one in pictures:
+        part = one.part or listed.get(one.picture)
+        by_folder = folder_part(one.picture, source) or folder_part(one.labels, source) or "train"
+        if part or by_folder not in has_list:
+            parts[part or by_folder].append(one)
+        else:
+            message = "no list names this picture, so it is left out. --valid-share uses all."
+            source.doubts.add("unlisted", Place(one.picture), message)
+    source.doubts.report()
+    return list(parts.values())
 
 
 def _random_split(pictures: list[Labelled], source: Source, share: float, seed: int) -> Split:
     """Every class stays in training, and validates too if two pictures show it."""
     if not 0 < share < 1:
         raise Place(f"--valid-share {share:g}").error("leaves one list empty.", "Try 0.2.")
-    classes = {one.picture: set(one.boxes[:, 0].tolist()) for one in pictures}
+    classes: dict[Path, set[float]] = {}
+    for one in pictures:
+        classes.setdefault(_original(one), set()).update(one.boxes[:, 0].tolist())
     order = sorted(classes)
     random.Random(seed).shuffle(order)
     left = Counter(class_id for shown in classes.values() for class_id in shown)
@@ -75,8 +86,8 @@ def _random_split(pictures: list[Labelled], source: Source, share: float, seed: 
         raise Place(source.folder).error(
             "too few pictures have boxes to both train and validate.", "Label more pictures."
         )
-    train = [one for one in pictures if one.picture not in chosen]
-    valid = [one for one in pictures if one.picture in chosen]
+    train = [one for one in pictures if _original(one) not in chosen]
+    valid = [one for one in pictures if _original(one) in chosen]
     return Split(train, valid, f"a random split with seed {seed}")
 
 
@@ -84,25 +95,7 @@ def _has_boxes(pictures: list[Labelled]) -> bool:
     return any(len(one.boxes) for one in pictures)
 
 
-def _folder_part(picture: Path, source: Source) -> str | None:
-    if not picture.is_relative_to(source.folder):
-        return None
-    folders = picture.relative_to(source.folder).parts[-2::-1]
-    # Only names like val or train2017: "train station" is a subject, not a part.
-    return next(
-        (_PARTS[n] for f in folders if (n := f.lower().rstrip("0123456789")) in _PARTS), None
-    )
-
-
-def _listed_parts(source: Source) -> dict[Path, str]:
-    """From lists like Darknet's train.txt and those in VOC's ImageSets/Main."""
-    lists = [path for path in source.ending_in(".txt") if path.stem.lower() in _PARTS]
-    lists = [path for path in lists if path.parent.name == "Main"] or lists
-    parts = {}
-    for part in "test", "valid", "train":  # a picture that is on two lists only trains
-        for path in (path for path in lists if _PARTS[path.stem.lower()] == part):
-            with suppress(DarknetError):
-                for line in read_lines(path, "a list", limits.LIST_BYTES, limits.LIST_LINES):
-                    if picture := source.find_picture(line.text, path):
-                        parts[picture] = part
-    return parts
+def _original(one: Labelled) -> Path:
+    """Roboflow's augmented copies of a photo must not be on both sides."""
+    name = _ROBOFLOW_COPY.sub("", one.picture.name)
+    return one.picture if name == one.picture.name else Path(name)

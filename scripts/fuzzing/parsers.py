@@ -28,6 +28,7 @@ from numba_darknet.formats.pictures import picture_size, read_picture
 from numba_darknet.formats.tree import read_class_map, read_tree
 from numba_darknet.model import Model, read_graph
 from numba_darknet.project.importers import import_pictures, ultralytics
+from numba_darknet.project.source import Choices
 from numba_darknet.training.progress import Progress
 from numba_darknet.training.state_file import Recipe, State, read_state, write_state
 
@@ -43,6 +44,15 @@ _COCO = {
     "categories": [{"id": 1, "name": "cat"}, {"id": "b", "name": "dog"}],
     "annotations": [{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3.5, 4], "iscrowd": 0}],
 }
+_CVAT = """<annotations><image name="a.png" width="8" height="6" subset="Train">
+<box label="cat" xtl="1" ytl="2" xbr="7" ybr="5" rotation="10"/>
+<polygon label="dog" points="1,1;4,2;2,5"/><ellipse label="cat" cx="4" cy="3" rx="2" ry="1"/>
+</image></annotations>"""
+_REGION = {"x": 10, "y": 20, "width": 50, "height": 40, "rotation": 5, "rectanglelabels": ["cat"]}
+_RESULT = {"original_width": 8, "original_height": 6, "value": _REGION}
+_STUDIO = [{"data": {"image": "/data/a.png"}, "annotations": [{"result": [_RESULT]}]}]
+_NOTE = {"label": "cat", "coordinates": {"x": 4, "y": 3, "width": 2, "height": 2}}
+_CREATEML = [{"image": "a.png", "annotations": [_NOTE]}]
 _YAML = "path: .\ntrain: images\nval: [../images]\nnc: 2\nnames:\n  0: &a cat\n  1: *a\n"
 
 
@@ -164,7 +174,7 @@ def _importer(kind: str) -> Callable[[Path], None]:
         # A data.yaml can name any folder, and all below it would be searched.
         with mock.patch.object(ultralytics, "exists", is_ours):
             source = path.parent if kind == "voc" else path
-            *_, collection = import_pictures(source.absolute(), kind, None, skip_unreadable=False)
+            *_, collection = import_pictures(source.absolute(), kind, Choices())
         for one in collection.pictures:
             assert (one.boxes[:, 0] < len(collection.names)).all()
             assert (np.abs(one.boxes[:, 1:] - 0.5) <= 0.501).all()
@@ -184,5 +194,8 @@ PARSERS = {
     "state": Parser(_state, _state_seeds),
     "voc": Parser(_importer("voc"), _texts(_VOC), Path("set/a.xml")),
     "coco": Parser(_importer("coco"), _texts(json.dumps(_COCO)), Path("set/a.json")),
+    "cvat": Parser(_importer("cvat"), _texts(_CVAT), Path("set/b.xml")),
+    "studio": Parser(_importer("label-studio"), _texts(json.dumps(_STUDIO)), Path("set/a.json")),
+    "createml": Parser(_importer("createml"), _texts(json.dumps(_CREATEML)), Path("set/a.json")),
     "yaml": Parser(_importer("ultralytics"), _texts(_YAML), Path("set/data.yaml")),
 }

@@ -88,7 +88,7 @@ def test_a_labelling_tools_export_becomes_a_project_whatever_a_mac_added(nd, lab
     Path("export/__MACOSX/images").mkdir(parents=True)
     for name in "images/._a.png", "images/._a.txt", ".DS_Store", "__MACOSX/images/._b.png":
         Path("export", name).write_bytes(b"\0\x05\x16\x07")
-    status, _, err = nd("new", "export", "--out", "made")
+    status, _, err = nd("new", "export", "--from-scratch", "--out", "made")
     assert status == 0, err
     report = json.loads(nd("check", *Path("made").glob("*.data"), "--json", "-")[1])
     boxes = {one["name"]: one["train_boxes"] + one["valid_boxes"] for one in report["classes"]}

@@ -87,3 +87,19 @@ def test_the_sheet_s_boxes_lie_around_the_augmented_objects(capsys):
         assert box[0].max() == pytest.approx(thing[0].max(), abs=16)
         lefts.add(box[1].min() // 10)
     assert len(lefts) > 1
+
+
+def test_labels_that_would_be_misread_are_faults(capsys):
+    write("set/labels/classes.txt", "no\ncat")
+    Path("set/labels/0.txt").unlink()
+    write("set/images/0.xml", "<annotation><object/></annotation>")
+    for index in range(1, 8):
+        write(f"set/labels/{index}.txt", "0 .05 .05 .5 .5")
+    status, _, err = run_nd(capsys, "check", "set/a.data")
+    expected = "made with 'no' as class 0", "0.xml: these labels are Pascal", "7 of 7 boxes"
+    assert (status, [part for part in expected if part not in err]) == (2, [])
+
+
+def test_labelled_pictures_on_no_list_are_told(capsys):
+    write("set/valid.txt", "images/8.png")
+    assert "9.png: 1 labelled pictures" in run_nd(capsys, "check", "set/a.data").err

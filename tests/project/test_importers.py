@@ -13,12 +13,13 @@ from support.labelled import write, write_picture, write_set
 from numba_darknet.errors import DarknetError, DarknetWarning
 from numba_darknet.formats.coco import read_coco
 from numba_darknet.formats.pictures import picture_size, read_picture
-from numba_darknet.project.importers import FORMATS, import_pictures
+from numba_darknet.project.importers import import_pictures
+from numba_darknet.project.source import Choices
 from numba_darknet.project.split import split_pictures
 
 
 def read(path="set", names=None, skip=False):
-    return import_pictures(Path(path).absolute(), None, names, skip)
+    return import_pictures(Path(path).absolute(), None, Choices(names, skip))
 
 
 def split(share=None, seed=0):
@@ -27,7 +28,7 @@ def split(share=None, seed=0):
     return [[int(one.picture.stem) for one in part] for part in (result.train, result.valid)]
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", ["darknet", "voc", "coco", "ultralytics"])
 def test_every_format_is_recognised_and_gives_the_same_boxes(format):
     write_set("set", format)
     found, _, collection = read()
@@ -82,7 +83,7 @@ def test_coco_crowds_are_set_apart_and_unused_categories_dropped():
         collection = read()[2]
     assert collection.names == labelled.NAMES
     first = collection.pictures[0]
-    assert (first.boxes[:, 0].tolist(), first.difficult[:, 0].tolist()) == ([1], [0])
+    assert (first.boxes[:, 0].tolist(), first.crowds[:, 0].tolist()) == ([1], [0])
 
 
 def test_coco_files_take_the_pictures_of_their_own_part_when_names_repeat():

@@ -44,7 +44,7 @@ def test_the_project_is_faultless_and_the_source_unchanged(capsys, format):
     assert run_nd(capsys, "check", "set-model/set.data", "set-model/set.cfg")[::2] == (0, "")
 
 
-@pytest.mark.parametrize("refused", [["symlink_to"], ["symlink_to", "hardlink_to"]])
+@pytest.mark.parametrize("refused", [["hardlink_to"], ["symlink_to", "hardlink_to"]])
 def test_converted_labels_are_found_where_links_are_not_allowed(capsys, monkeypatch, refused):
     def refuse(*_):
         raise PermissionError
@@ -53,7 +53,7 @@ def test_converted_labels_are_found_where_links_are_not_allowed(capsys, monkeypa
         monkeypatch.setattr(Path, method, refuse)
     write_set("set", "voc")
     assert run_nd(capsys, *NEW).status == 0
-    assert not Path("set-model/pictures/0.png").is_symlink()
+    assert Path("set-model/pictures/0.png").is_symlink() == (len(refused) == 1)
     assert_labels_are_found()
 
 
@@ -82,7 +82,9 @@ def test_the_cfg_keeps_its_comments_and_fits_the_data(capsys):
 @pytest.mark.parametrize("model", ["yolov4-tiny", "yolov3-tiny", "yolov2-tiny"])
 def test_stock_models_get_the_pictures_shape_and_no_faults(capsys, model):
     write_set("set", "darknet")
-    assert run_nd(capsys, "new", "set", "--model", model, "--out", "p").status == 0
+    assert (
+        run_nd(capsys, "new", "set", "--model", model, "--from-scratch", "--out", "p").status == 0
+    )
     assert run_nd(capsys, "check", "p/set.data", "p/set.cfg")[::2] == (0, "")
     graph = read_graph("p/set.cfg")
     assert graph.input.w / graph.input.h == pytest.approx(2, rel=0.15)
@@ -94,10 +96,10 @@ def test_stock_models_get_the_pictures_shape_and_no_faults(capsys, model):
 
 def test_small_boxes_get_a_larger_input_and_crowds_lose_no_box(capsys):
     write_set("set", "darknet")
-    run_nd(capsys, "new", "set", "--out", "large")
+    run_nd(capsys, "new", "set", "--from-scratch", "--out", "large")
     for index in range(10):
         write(f"set/labels/{index}.txt", "0 .5 .5 .01 .01\n" * 250 + "1 .5 .5 .1 .1")
-    run_nd(capsys, "new", "set", "--out", "small")
+    run_nd(capsys, "new", "set", "--from-scratch", "--out", "small")
     large, small = (read_graph(f"{name}/set.cfg") for name in ("large", "small"))
     assert large.input.size < 3 * 416**2 < small.input.size
     assert "\nmax=" not in Path("small/set.cfg").read_text()  # fuller pictures may be added later

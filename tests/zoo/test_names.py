@@ -192,6 +192,26 @@ def test_new_takes_a_model_and_its_weights_by_name(site, capsys):
     assert official.arrays[0, "weights"].tobytes() in start.read_bytes()
 
 
+def test_new_starts_a_named_model_from_its_backbone_unless_told(site, capsys):
+    Path("official.cfg").write_text(labelled.CFG.replace("counters_per_class=1,2,3", ""))
+    official = Model(read_graph("official.cfg"), None, training=False, seed=7)
+    official.save("official.weights")
+    site.publish(NAME, Path("official.cfg").read_text(), Path("official.weights").read_bytes())
+    labelled.write_set("pets", "darknet")
+    new = "new", "pets", "--model", NAME, "--out"
+    assert run_nd(capsys, *new, "random", "--from-scratch").status == 0
+    assert (site.asked, list(Path("random").glob("*.weights"))) == ([f"{NAME}.cfg"], [])
+    assert "start.weights --map" in run_nd(capsys, *new, "p").out
+    assert official.arrays[0, "weights"].tobytes() in Path("p/start.weights").read_bytes()
+
+
+def test_new_offers_a_way_round_a_backbone_that_cannot_be_fetched(site, capsys):
+    labelled.write_set("pets", "darknet")
+    status, _, err = run_nd(capsys, "new", "pets", "--out", "p")
+    assert (status, site.asked[0], Path("p").exists()) == (2, "yolov4-tiny.conv.29", False)
+    assert "--from-scratch" in err
+
+
 def test_models_are_listed_fetched_and_removed(site, capsys):
     def cached():
         listed = json.loads(run_nd(capsys, "models", "--json", "-").out)

@@ -1,72 +1,53 @@
 """COCO: a JSON file for each part of the data."""
 
+import re
 from pathlib import Path
 
-from numba_darknet.errors import Place
-from numba_darknet.formats.coco import CocoFile, CocoImage, read_coco, seems_coco
-from numba_darknet.formats.text import quote
-from numba_darknet.project.collection import Collection, Labelled, Source, as_boxes
-from numba_darknet.project.split import part_named
+from numba_darknet.errors import Place, collecting
+from numba_darknet.formats.coco import CocoFile, read_coco
+from numba_darknet.project.collection import Collection
+from numba_darknet.project.importers.drawings import Drawing, collect, used_classes
+from numba_darknet.project.parts import part_named
+from numba_darknet.project.source import Source, head_of
+
+_PEEK_BYTES = 1 << 20
+_KEYS = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
+# COCO's archives have files of the same form for its other tasks.
+_OTHER_TASKS = "captions_", "person_keypoints_", "image_info_", "stuff_", "panoptic_"
 
 
 def files_in(source: Source) -> list[Path]:
-    return [path for path in source.ending_in(".json") if seems_coco(path)]
+    def fits(path: Path) -> bool:
+        head = head_of(path, _PEEK_BYTES)
+        is_object = head.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"{")
+        return is_object and len(set(_KEYS.findall(head))) > (len(head) < _PEEK_BYTES // 2)
+
+    return [p for p in source.ending_in(".json") if not p.name.startswith(_OTHER_TASKS) and fits(p)]
 
 
-def read(source: Source, paths: list[Path], names: list[str] | None) -> Collection:
-    files = {path: read_coco(path, source.faults) for path in paths}
-    used = {
-        box.category: box.place
-        for file in files.values()
-        for image in file.images
-        for box in image.boxes
-    }
-    names = names or _used_categories(files, set(used))
-    numbers = {name: number for number, name in enumerate(names)}
-    source.faults += [
-        place.error(f"the class {quote(name)} is not in --names.", "Add it there, or correct it.")
-        for name, place in used.items()
-        if name not in numbers
+def read(source: Source, paths: list[Path]) -> Collection:
+    files: dict[Path, CocoFile] = {}
+    for path in paths:
+        with collecting(source.faults):
+            files[path] = read_coco(path, source.faults)
+    # COCO's archive of annotations is one for all parts, whichever pictures were fetched.
+    usable = [
+        path
+        for path, file in files.items()
+        if any(image.boxes and source.pictures_named(image.file_name) for image in file.images)
     ]
-    pictures: dict[Path, Labelled] = {}
-    # Files that name a part come first: another may repeat all their pictures.
-    for path in sorted(files, key=lambda path: part_named(path.stem) is None):
-        for image in files[path].images:
-            if (one := _labelled(source, path, image, numbers)) and one.picture in pictures:
-                message = f"{quote(image.file_name)} was labelled before; the first labels count."
-                source.doubts.add("twice", Place(path), message)
-            elif one:
-                pictures[one.picture] = one
-    return Collection(names, list(pictures.values()))
-
-
-def _used_categories(files: dict[Path, CocoFile], used: set[str]) -> list[str]:
-    """Some tools add a category above the real ones, which would count as 0 in every mAP."""
-    known = dict.fromkeys(name for file in files.values() for name in file.categories.values())
-    if used and (unused := [name for name in known if name not in used]):
-        Place(next(iter(files))).warn(
-            f"{len(unused)} categories without a box, such as {quote(unused[0])}, are left out."
+    for path in [path for path in files if usable and path not in usable]:
+        source.doubts.add(
+            str(path), Place(path), "it has no box for a picture here, and is left out."
         )
-    return [name for name in known if name in used]
-
-
-def _labelled(
-    source: Source, path: Path, image: CocoImage, numbers: dict[str, int]
-) -> Labelled | None:
-    picture = source.find_picture(image.file_name, path)
-    if picture is None:
-        source.unreadable.append(
-            Place(path).error(
-                f"its picture {quote(image.file_name)} is not below {source.folder}.",
-                "Give the folder that holds both the pictures and the labels.",
-            )
-        )
-    if picture is None or (size := source.size_of(picture)) is None:
-        return None
-    frame = source.frame(image.size, size, Place(f"{path}: {image.file_name}"))
-    rows: dict[bool, list[tuple[float, ...]]] = {False: [], True: []}
-    for one in image.boxes:
-        if box := source.relative_box(one.corners, frame, one.place):
-            rows[one.crowd].append((numbers.get(one.category, 0), *box))
-    part = part_named(path.stem)
-    return Labelled(picture, as_boxes(rows[False]), size, as_boxes(rows[True]), part)
+        del files[path]
+    drawings = []
+    for path, file in files.items():
+        part, upright = part_named(path.stem), file.by_label_studio
+        for image in file.images:
+            if picture := source.find_picture(image.file_name, path):
+                drawings.append(Drawing(picture, path, image.size, image.boxes, part, upright))
+            else:
+                source.lacks(image.file_name, path)
+    known = [name for file in files.values() for name in file.categories.values()]
+    return collect(source, drawings, used_classes(source, known, drawings))

@@ -1,80 +1,144 @@
 """Darknet's labels: a text file for each picture."""
 
-from collections.abc import Iterable
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from numba_darknet.errors import Place
+from numba_darknet.errors import DarknetError, Place, collecting
 from numba_darknet.formats import limits
 from numba_darknet.formats.files import exists
-from numba_darknet.formats.labels import collect_labels, label_path
-from numba_darknet.formats.names import number_names, read_names
-from numba_darknet.project.collection import Collection, Labelled, Source, no_boxes
+from numba_darknet.formats.labels import collect_labels, is_polygon, label_lines, label_path
+from numba_darknet.formats.names import number_names
+from numba_darknet.formats.text import quote
+from numba_darknet.project import class_names
+from numba_darknet.project.class_names import NamesFiles, Versions, moved_class
+from numba_darknet.project.collection import Collection, Labelled, as_boxes, joined
+from numba_darknet.project.importers.orientation import turned_upright
+from numba_darknet.project.parts import listed_parts
+from numba_darknet.project.source import Source, head_of
 
-_NAMES_FILES = ("classes.txt", "names.txt", "labels.txt", "_darknet.labels")
+_LABEL_LINE = re.compile(rb"\W*[0-9.]+([ \t]+[-0-9.e]+){4}")
 
 
-def count(source: Source) -> int:
-    return sum(exists(labels) for labels in _label_files(source).values())
+def files_in(source: Source) -> list[Path]:
+    return list(_label_files(source.trial()).values())
 
 
-def read(source: Source, names: list[str] | None) -> Collection:
+def read(source: Source, paths: list[Path]) -> Collection:
     labels = _label_files(source)
-    # A folder without any label file holds something else, such as drawn results.
-    labelled_folders = {picture.parent for picture, path in labels.items() if exists(path)}
-    if others := [picture for picture in labels if picture.parent not in labelled_folders]:
-        Place(others[0].parent).warn(
-            f"{len(others)} pictures in folders without labels, such as this one, are left out."
-        )
-    names = names or names_in(source)
-    pictures = [
-        one
-        for picture, path in labels.items()
-        if picture.parent in labelled_folders
-        and (one := read_one(source, picture, path, len(names or []) or limits.NAMES.value))
-    ]
-    if names is None:
-        Place(source.folder).warn("no .names file is here, so classes go by their numbers.")
-        names = number_names(1 + max((int(c) for p in pictures for c in p.boxes[:, 0]), default=0))
-    return Collection(names, pictures)
+    # Without a label file, a picture may just not have had its turn, unless a list vouches for it.
+    folders = {picture.parent for picture in labels}
+    if unlabelled := [p for p in source.pictures if p not in labels and p.parent in folders]:
+        listed = listed_parts(source.trial())
+        labels |= {picture: label_path(picture) for picture in unlabelled if picture in listed}
+    for path in sorted(set(source.ending_in(".txt")) - set(paths)):
+        if _LABEL_LINE.match(head_of(path, 256)):
+            source.doubts.add("orphan", Place(path), "no picture goes with these labels; left out.")
+    return read_texts(source, {p: labels[p] for p in source.pictures if p in labels})
 
 
-def read_one(
-    source: Source, picture: Path, labels: Path, classes: int, *, polygons: bool = False
+def read_texts(
+    source: Source,
+    labels: Mapping[Path, Path],
+    declared: Versions | None = None,
+    *,
+    polygons: bool = False,
+) -> Collection:
+    """`labels` has the file of each picture. Its numbers mean what the names near that file say."""
+    files = NamesFiles(source, declared)
+    by_folders: dict[tuple[Path, Path], list[Path]] = defaultdict(list)
+    for picture, path in labels.items():
+        by_folders[path.parent, picture.parent].append(picture)
+    groups = []
+    for folders, pictures in by_folders.items():
+        with collecting(source.faults):
+            versions = files.versions(folders)
+            names = _names_meant(source, versions, folders[0])
+            # Beside a file of other names, labels would mislead whoever reads them next.
+            moved = any(moved_class(other, names or other) for other in versions.values())
+            found = (_read_one(source, p, labels[p], names, polygons, moved) for p in pictures)
+            groups.append((folders[0], Collection(names or [], list(filter(None, found)))))
+    for path in [] if source.choices.names else files.unused():
+        source.doubts.add("stray", Place(path), "other names are nearer to the labels, and count.")
+    return _with_common_names(source, groups)
+
+
+def _names_meant(source: Source, versions: Versions, folder: Path) -> list[str] | None:
+    """`--names` settles a dispute and renames classes, but takes no name from its boxes."""
+    given, own = source.choices.names, class_names.agreed(versions)
+    if versions and not own and not given:
+        raise class_names.disagreement(versions, folder)
+    return own if not given or (own and moved_class(own, given)) else given
+
+
+def _read_one(
+    source: Source, picture: Path, path: Path, names: list[str] | None, polygons: bool, moved: bool
 ) -> Labelled | None:
-    boxes = no_boxes()
-    if exists(labels):
-        boxes = collect_labels(labels, classes, source.faults, source.doubts, polygons=polygons)
+    boxes, far = as_boxes(), source.doubts.count("far")
+    if exists(path):
+        classes = len(names or []) or limits.NAMES.value
+        boxes = collect_labels(path, classes, source.faults, source.doubts, polygons=polygons)
     else:
         message = "no such label file; taken as having no objects."
-        source.doubts.add("missing", Place(labels), message)
-    size = source.size_of(picture)
-    return size and Labelled(picture, boxes, size, converted=labels != label_path(picture))
+        source.doubts.add("missing", Place(path), message)
+    if (header := source.header_of(picture)) is None:
+        return None
+    size, orientation = header
+    converted = moved or path != label_path(picture) or (polygons and _has_polygons(path))
+    converted |= source.choices.trust_boxes and source.doubts.count("far") > far  # now clipped
+    if source.choices.exif == "ignored" and orientation != 1:
+        boxes, converted = turned_upright(boxes, orientation), True
+    return Labelled(picture, boxes, size, path, converted=converted)
 
 
-def names_in(source: Source) -> list[str] | None:
-    """The names that the folder brings along."""
-    files = source.ending_in(".names") or [p for p in source.files if p.name in _NAMES_FILES]
-    versions = {tuple(read_names(path)): path for path in files}
-    if len(versions) > 1:
-        raise Place(source.folder).error(
-            f"its files of class names differ: {_listed(versions.values())}.",
-            "Choose one with --names FILE.",
-        )
-    return list(next(iter(versions))) if versions else None
+def _with_common_names(source: Source, groups: list[tuple[Path, Collection]]) -> Collection:
+    if not any(group.names for _, group in groups):
+        pictures = [one for _, group in groups for one in group.pictures]
+        message = "no .names file is here, so classes go by their numbers."
+        source.doubts.add("numbers", Place(source.folder), message)
+        last = max((int(number) for one in pictures for number in one.boxes[:, 0]), default=0)
+        return Collection(number_names(last + 1), pictures)
+    if given := source.choices.names:
+        for folder, group in groups:
+            if unknown := [name for name in group.used_names() if name not in given]:
+                cause = f"its class {quote(unknown[0])} is not in --names."
+                raise Place(folder).error(cause, "Add it there, or correct it.")
+        together = joined([group.with_names(given) for _, group in groups])
+    else:
+        together = joined([group for _, group in groups])
+    for folder, group in groups:
+        if move := moved_class(group.names, together.names):
+            message = (
+                f"classes are renumbered by name: {quote(move[0])} from {move[1]} to {move[2]}."
+            )
+            source.doubts.add("renumbered", Place(folder), message)
+    return together
 
 
 def _label_files(source: Source) -> dict[Path, Path]:
-    """Where training looks; else the only text file of that name, in whatever folder."""
-    by_stem: dict[str, list[Path]] = {}
-    for path in source.ending_in(".txt"):
-        by_stem.setdefault(path.stem, []).append(path)
-    labels = {}
+    """Where training looks; else the text file of the picture's name, in whatever folder."""
+    owners: dict[Path, list[Path]] = defaultdict(list)
     for picture in source.pictures:
-        usual, others = label_path(picture), by_stem.get(picture.stem, [])
-        unique = len(others) == len(source.pictures_named(picture.name)) == 1
-        labels[picture] = others[0] if unique and not exists(usual) else usual
-    return labels
+        if exists(path := label_path(picture)):
+            owners[path].append(picture)
+    labels = {pictures[0]: path for path, pictures in owners.items()}
+    for path, pictures in owners.items():
+        if len({picture.parent for picture in pictures}) < len(pictures):
+            cause = f"these labels may be for {pictures[0].name} or for {pictures[1].name}."
+            source.faults.append(Place(path).error(cause, "Remove or rename one of the pictures."))
+    strays: dict[Path, Path] = {}
+    for path in source.ending_in(".txt"):
+        free = path not in owners and any(p not in labels for p in source.pictures_named(path.stem))
+        found = source.find_picture(path.stem, path) if free else None
+        if found and found not in labels and strays.setdefault(found, path) != path:
+            cause = f"{found} may have these labels, or those in {strays[found]}."
+            source.faults.append(Place(path).error(cause, "Remove one of the files."))
+    return labels | strays
 
 
-def _listed(paths: Iterable[Path]) -> str:
-    return ", ".join(map(str, paths))
+def _has_polygons(labels: Path) -> bool:
+    with suppress(DarknetError):
+        return any(is_polygon(line.text) for line in label_lines(labels))
+    return False

@@ -2,67 +2,82 @@
 
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from numba_darknet.errors import DarknetError, Place
+from numba_darknet.errors import Place
 from numba_darknet.formats import limits
+from numba_darknet.formats.coco import id_key
 from numba_darknet.formats.files import exists, open_input, plain_path
-from numba_darknet.formats.labels import is_polygon, label_lines, label_path
-from numba_darknet.formats.lists import read_list
+from numba_darknet.formats.labels import label_path
+from numba_darknet.formats.lists import list_lines
 from numba_darknet.formats.names import number_names
+from numba_darknet.formats.shapes import class_name
 from numba_darknet.formats.text import quote
-from numba_darknet.project.collection import (
-    Collection,
-    Labelled,
-    Source,
-    files_below,
-    only_pictures,
-)
-from numba_darknet.project.importers.darknet import read_one
+from numba_darknet.project.collection import Collection
+from numba_darknet.project.importers.darknet import read_texts
+from numba_darknet.project.parts import exact_part
+from numba_darknet.project.source import Source, files_below, head_of, only_pictures
 
-_PARTS = {"train": "train", "val": "valid", "valid": "valid", "test": "test"}
+_PARTS = "train", "valid", "test"
 _MOST_DIGITS = 20  # Python refuses to read thousands
+_MOST_FOLDERS = 32
 _WHAT = "an Ultralytics data.yaml"
 
 
 def files_in(source: Source) -> list[Path]:
-    def fits(path: Path) -> bool:
-        with suppress(DarknetError):
-            return bool(re.search(rb"(?m)^\W*train\W*:", _bytes(path)))
-        return False
+    def fits(head: bytes) -> bool:
+        keys = {key.lower() for key in re.findall(rb"(?m)^\W{0,9}(\w+)\W{0,9}:", head)}
+        others = {b"val", b"validation", b"test", b"default"}
+        return b"train" in keys or (b"names" in keys and bool(keys & others))
 
-    return [path for path in source.ending_in(".yaml", ".yml") if fits(path)]
+    return [path for path in source.ending_in(".yaml", ".yml") if fits(head_of(path, 1 << 20))]
 
 
-def read(source: Source, path: Path, names: list[str] | None) -> Collection:
-    content = _load(path)
-    names = names or _names(content, path)
-    pictures: list[Labelled] = []
-    seen: set[Path] = set()
-    for key, part in _PARTS.items():
-        entries = content.get(key) or []
+def read(source: Source, paths: list[Path]) -> Collection:
+    if len(paths) != 1:
+        raise Place(source.folder).error(
+            f"it holds {len(paths)} Ultralytics data files{''.join(f', {p}' for p in paths)}.",
+            "Give the data.yaml itself in place of the folder.",
+        )
+    content = _load(path := paths[0])
+    parts = _parts(source, content, path)
+    labels = {picture: label_path(picture) for picture in parts}
+    labels = {p: file for p, file in labels.items() if parts[p] != "test" or exists(file)}
+    declared = {path: _names(content, path)} if content.get("names") else {}
+    collection = read_texts(source, labels, declared, polygons=True)
+    names = collection.names
+    if not declared and "nc" in content and names == number_names(len(names)):
+        names = max(names, _names(content, path), key=len)
+    return Collection(names, [replace(one, part=parts[one.picture]) for one in collection.pictures])
+
+
+def _part_keys(content: dict[str, Any]) -> dict[str, str]:
+    """CVAT writes its subsets' names: Train, Validation, or default."""
+    parts = {key: "train" if key == "default" else exact_part(key) for key in content}
+    return {key: part for wanted in _PARTS for key, part in parts.items() if part == wanted}
+
+
+def _parts(source: Source, content: dict[str, Any], path: Path) -> dict[Path, str]:
+    parts: dict[Path, str] = {}
+    for key, part in _part_keys(content).items():
+        entries = content[key] or []
         for entry in entries if isinstance(entries, list) else [entries]:
-            listed = _pictures(str(entry), content, path)
-            if (
-                not listed and part != "test"
-            ):  # exports name a test folder, whether it exists or not
+            listed = _pictures(source, entry, str(content.get("path", "")), path)
+            # Exports name a test folder whether it exists or not, and Roboflow a valid folder too.
+            if not listed and part != "test" and (part == "train" or "roboflow" not in content):
                 fix = "Name a folder of pictures or a list, relative to this file or to its path."
-                raise Place(path).error(f"{key}: no pictures are at {quote(str(entry), 300)}.", fix)
-            if part != "train":  # small sets give one folder for both, and are then split anew
-                listed = [picture for picture in listed if picture not in seen]
-            seen.update(listed)
-            for picture in listed:
-                labels = label_path(picture)
-                if part == "test" and not exists(labels):
-                    continue
-                if one := read_one(source, picture, labels, len(names), polygons=True):
-                    pictures.append(replace(one, part=part, converted=_has_polygons(labels)))
-    return Collection(names, pictures)
+                raise Place(path).error(f"{key}: no pictures are at {quote(entry, 300)}.", fix)
+            # Small sets give one folder for both, and are then split anew.
+            shared = [picture for picture in listed if parts.setdefault(picture, part) != part]
+            if 0 < len(shared) < len(listed):
+                message = f"{len(shared)} pictures of {key} are in an earlier part, and stay there."
+                source.doubts.add(key, Place(path), message)
+    return parts
 
 
 def _bytes(path: Path) -> bytes:
@@ -80,14 +95,14 @@ def _load(path: Path) -> dict[str, Any]:
         raise Place(path, mark.line + 1 if mark else None).error(
             f"this is not valid YAML ({getattr(error, 'problem', 'unreadable')}).", "Mend it."
         ) from None
-    if not isinstance(content, dict) or not content.get("train"):
+    if not isinstance(content, dict) or not any(content[key] for key in _part_keys(content)):
         raise Place(path).error(f"this is not {_WHAT}.", "Give one with train, val and names.")
     if "kpt_shape" in content:
         raise Place(path).error("these labels hold key points.", "Export them as boxes.")
     # Aliases can nest lists so that their text would fill the memory.
-    for key in "path", "nc", *_PARTS:
+    for key in "path", "nc", *_part_keys(content):
         value = content.get(key, "")
-        items = value if key in _PARTS and isinstance(value, list) else [value]
+        items = value if key not in ("path", "nc") and isinstance(value, list) else [value]
         if not all(isinstance(item, str) for item in items):
             fix = "Write a number." if key == "nc" else "Write a path."
             raise Place(path).error(f"{key} holds a nested list or a mapping.", fix)
@@ -100,7 +115,8 @@ def _names(content: dict[str, Any], path: Path) -> list[str]:
         limits.NAMES.check(int(count[:_MOST_DIGITS]), Place(path))
         names = number_names(int(count[:_MOST_DIGITS]))
     if isinstance(names, dict):
-        names = [names.get(number) for number in number_names(len(names))]
+        by_number = {id_key(key): name for key, name in names.items()}
+        names = [by_number.get(number) for number in range(len(names))]
     if not (
         names and isinstance(names, list) and all(isinstance(n, str) and n.strip() for n in names)
     ):
@@ -109,25 +125,39 @@ def _names(content: dict[str, Any], path: Path) -> list[str]:
         )
     if count and count != str(len(names)):
         raise Place(path).error(f"nc is {count}, but there are {len(names)} names.", "Correct one.")
-    return [" ".join(name.split()) for name in names]
+    return [class_name(name) for name in names]
 
 
-def _pictures(entry: str, content: dict[str, Any], path: Path) -> list[Path]:
+def _pictures(source: Source, entry: str, root: str, path: Path) -> list[Path]:
     """`path:` is often stale, and Roboflow writes ../train/images for a folder beside the file."""
-    root, written = plain_path(str(content.get("path", ""))), plain_path(entry)
+    base, written = plain_path(root), plain_path(entry)
     inward = Path(*(part for part in written.parts if part != ".."))
-    candidates = [path.parent / root / written, path.parent / written, path.parent / inward]
-    if not root.parts:
+    candidates = [path.parent / base / written, path.parent / written, path.parent / inward]
+    if not base.parts:
         candidates.reverse()  # what is in the folder outranks a namesake outside it
-    candidates.append(path.parent / root.name / written)
-    found = next((candidate for candidate in candidates if exists(candidate)), None)
-    if found is None:
+    candidates += [path.parent / tail for tail in _tails(base / written)]
+    if (found := next(filter(exists, candidates), None)) is None:
         return []
-    listed = only_pictures(files_below(found)) if found.is_dir() else read_list(found, path.parent)
+    listed = only_pictures(files_below(found)) if found.is_dir() else _listed(source, found, path)
     return [Path(os.path.abspath(picture)) for picture in listed]  # noqa: PTH100 (drops "..")
 
 
-def _has_polygons(labels: Path) -> bool:
-    with suppress(DarknetError):
-        return any(is_polygon(line.text) for line in label_lines(labels))
-    return False
+def _listed(source: Source, file: Path, path: Path) -> list[Path]:
+    pictures = []
+    for line in list_lines(file):
+        written = plain_path(line.text)
+        near = (folder / written for folder in (file.parent, path.parent))
+        ends = (path.parent / tail for tail in _tails(written))
+        found = next(filter(exists, near), None) or next(filter(exists, ends), None)
+        if found := found or source.find_picture(line.text, file):
+            pictures.append(found)
+        else:
+            source.lacks(line.text, file)
+    return pictures
+
+
+def _tails(written: Path) -> Iterator[Path]:
+    """The ends of a path from another machine, longest first. Its part's name is never cut off."""
+    parts = written.parts[-_MOST_FOLDERS:]
+    last = max((at for at, name in enumerate(parts) if exact_part(name)), default=len(parts) - 1)
+    return (Path(*parts[start:]) for start in range(1, last + 1))

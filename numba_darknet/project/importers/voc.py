@@ -1,151 +1,99 @@
 """Pascal VOC: an XML file for each picture."""
 
-from contextlib import suppress
-from dataclasses import dataclass
+import math
+import re
 from pathlib import Path
-from xml.etree.ElementTree import Element, TreeBuilder
-from xml.parsers import expat
+from xml.etree.ElementTree import Element
 
-from numba_darknet.errors import DarknetError, Place
+from numba_darknet.errors import DarknetError, Place, collecting
 from numba_darknet.formats import limits
-from numba_darknet.formats.files import open_input
+from numba_darknet.formats.files import plain_path
+from numba_darknet.formats.shapes import Corners, Shape, class_name, is_set, number, rotated
 from numba_darknet.formats.text import quote
-from numba_darknet.project.collection import Collection, Labelled, Source, as_boxes
-from numba_darknet.project.importers.darknet import names_in
+from numba_darknet.formats.xml_input import load_xml, place_of
+from numba_darknet.project.class_names import NamesFiles, agreed
+from numba_darknet.project.collection import Collection
+from numba_darknet.project.importers.drawings import Drawing, collect
+from numba_darknet.project.source import Source, head_of
 
 _CORNERS = "xmin", "ymin", "xmax", "ymax"
-_LINE = " line"  # an attribute that no file can have
 
 
-@dataclass(frozen=True)
-class _Object:
-    name: str
-    box: tuple[float, ...]
-    difficult: bool
-    place: Place
-
-
-def count(source: Source) -> int:
-    return len(_files(source))
-
-
-def read(source: Source, names: list[str] | None) -> Collection:
-    found: dict[Path, tuple[tuple[int, int], list[_Object]]] = {}
-    for path in _files(source):
-        try:
-            root = _parse(path)
-            picture = _picture_of(source, path, root)
-            if picture in found:
-                raise Place(path).error(f"{picture} has another XML file.", "Remove one of them.")
-            if picture and (size := source.size_of(picture)):
-                found[picture] = size, _objects(source, path, root, size)
-        except DarknetError as error:
-            source.faults.append(error)
-    if not source.faults and not source.unreadable:
-        for picture in source.pictures:
-            if picture not in found:
-                source.doubts.add("unlabelled", Place(picture), "it has no XML file; left out.")
-
-    used = {one.name: one.place for _, objects in found.values() for one in objects}
-    names = names or _own_order(source, set(used))
-    numbers = {name: number for number, name in enumerate(names)}
-    source.faults += [
-        place.error(f"the class {quote(name)} is not in --names.", "Add it there, or correct it.")
-        for name, place in used.items()
-        if name not in numbers
-    ]
-    pictures = []
-    for picture, (size, objects) in found.items():
-        plain, difficult = (
-            as_boxes((numbers.get(o.name, 0), *o.box) for o in objects if o.difficult == hard)
-            for hard in (False, True)
-        )
-        pictures.append(Labelled(picture, plain, size, difficult))
-    return Collection(names, pictures)
-
-
-def _files(source: Source) -> list[Path]:
+def files_in(source: Source) -> list[Path]:
     """One that is named like a picture counts even if it is broken, so that it is reported."""
-    return [p for p in source.ending_in(".xml") if source.pictures_named(p.stem) or _seems_voc(p)]
+
+    def fits(path: Path) -> bool:
+        root = re.search(rb"<(annotations?|x:xmpmeta|PAMDataset)\b", head_of(path, 1024))
+        return root[1] == b"annotation" if root else bool(source.pictures_named(path.stem))
+
+    return list(filter(fits, source.ending_in(".xml")))
 
 
-def _seems_voc(path: Path) -> bool:
-    with suppress(DarknetError), open_input(path, "an XML file") as (file, _):
-        return b"<annotation" in file.read(1024)
-    return False
-
-
-def _parse(path: Path) -> Element:
-    """Each element knows its line. No entities are expanded."""
-    tree, parser = TreeBuilder(), expat.ParserCreate()
-
-    def start(tag: str, _: object) -> None:
-        tree.start(tag, {_LINE: str(parser.CurrentLineNumber)})
-
-    def refuse_entity(*_: object) -> None:
-        place = Place(path, parser.CurrentLineNumber)
-        raise place.error("XML entities are not read.", "Write their text in their place.")
-
-    parser.StartElementHandler, parser.EndElementHandler = start, tree.end
-    parser.CharacterDataHandler, parser.EntityDeclHandler = tree.data, refuse_entity
-    with open_input(path, "a Pascal VOC file") as (file, size):
-        limits.LABEL_BYTES.check(size, Place(path))
-        try:
-            parser.ParseFile(file)
-        except (expat.ExpatError, ValueError, LookupError) as error:
-            raise Place(path, parser.CurrentLineNumber).error(
-                f"this is not well-formed XML ({error}).", "Mend it, or export it again as UTF-8."
-            ) from None
-    root = tree.close()
-    if root.tag != "annotation":
-        raise Place(path).error(
-            f"it starts with <{root.tag}>, not with Pascal VOC's <annotation>.",
-            "Export the labels as Pascal VOC, COCO or YOLO.",
-        )
-    return root
+def read(source: Source, paths: list[Path]) -> Collection:
+    drawings = []
+    for path in paths:
+        with collecting(source.faults):
+            root = load_xml(path, "a Pascal VOC file", limits.LABEL_BYTES)
+            if root.tag != "annotation":
+                raise Place(path).error(
+                    f"it starts with <{root.tag}>, not with Pascal VOC's <annotation>.",
+                    "Export the labels as Pascal VOC, COCO or YOLO.",
+                )
+            if picture := _picture_of(source, path, root):
+                size = number(root.findtext("size/width")), number(root.findtext("size/height"))
+                studio = root.findtext("owner/name") == "Label Studio"
+                shapes = _shapes(root, path, source.faults, studio)
+                drawings.append(Drawing(picture, path, size, shapes, upright=studio))
+    return collect(source, drawings, _own_order(source, drawings))
 
 
 def _picture_of(source: Source, path: Path, root: Element) -> Path | None:
     # The file's own name comes first: <filename> goes stale when pictures are renamed.
     written = (root.findtext("filename") or "").strip()
-    picture = source.find_picture(path.stem, path) or source.find_picture(written, path)
-    if picture is None:
-        source.unreadable.append(
-            Place(path).error(
-                f"its picture, {quote(written or path.stem)}, is not below {source.folder}.",
-                "Give the folder that holds both the pictures and the labels.",
-            )
-        )
+    current = plain_path(written).stem == path.stem  # then its suffix tells a.jpg from a.png
+    own = plain_path(written).name if current else path.stem
+    picture = source.find_picture(own, path) or source.find_picture(path.stem, path)
+    if (picture := picture or source.find_picture(written, path)) is None:
+        source.lacks(written or path.stem, path)
     return picture
 
 
-def _objects(source: Source, path: Path, root: Element, size: tuple[int, int]) -> list[_Object]:
-    stated = _number(root, "size/width") or 0, _number(root, "size/height") or 0
-    frame = source.frame(stated, size, Place(path))
-    objects = []
+def _shapes(root: Element, path: Path, faults: list[DarknetError], studio: bool) -> list[Shape]:
+    shapes = []
     for element in root.findall("object"):
-        place = Place(path, int(element.attrib[_LINE]))
-        name = " ".join((element.findtext("name") or "").split())
-        # VOC counts pixels from 1.
-        corners = [v - 1 for c in _CORNERS if (v := _number(element, f"bndbox/{c}")) is not None]
-        if not name or len(corners) < len(_CORNERS):
+        place, name = place_of(element, path), class_name(element.findtext("name"))
+        extra = {a.findtext("name"): a.findtext("value") for a in element.findall("attributes/*")}
+        # VOC counts pixels from 1. CVAT, which adds attributes, and Label Studio count from 0.
+        corners = _corners(element, first=0 if studio or extra else 1)
+        corners = rotated(corners, number(extra.get("rotation") or 0))
+        if not name or any(map(math.isnan, corners)):
             fix = f"Give it a <name>, and a <bndbox> with numbers for {', '.join(_CORNERS)}."
-            source.faults.append(place.error("this <object> is incomplete.", fix))
-        elif box := source.relative_box(corners, frame, place):
-            objects.append(_Object(name, box, _number(element, "difficult") == 1, place))
-    return objects
+            faults.append(place.error("this <object> is incomplete.", fix))
+        else:
+            difficult = is_set(element.findtext("difficult"))
+            shapes.append(Shape(name, corners, place, "difficult" if difficult else "object"))
+    return shapes
 
 
-def _number(element: Element, path: str) -> float | None:
-    try:
-        return float(element.findtext(path) or "")
-    except ValueError:
-        return None
+def _corners(element: Element, first: int) -> Corners:
+    if element.find("robndbox") is not None:  # roLabelImg's, with its angle in radians
+        keys = "cx", "cy", "w", "h", "angle"
+        x, y, w, h, angle = (number(element.findtext(f"robndbox/{key}")) for key in keys)
+        return rotated((x - w / 2, y - h / 2, x + w / 2, y + h / 2), number(math.degrees(angle)))
+    left, top, right, bottom = (number(element.findtext(f"bndbox/{c}")) - first for c in _CORNERS)
+    return left, top, right, bottom
 
 
-def _own_order(source: Source, used: set[str]) -> list[str]:
-    """That of the folder's names file, if it has one for these classes; else the alphabet's."""
-    with suppress(DarknetError):
-        if (names := names_in(source)) and used <= set(names):
-            return names
-    return sorted(used)
+def _own_order(source: Source, drawings: list[Drawing]) -> list[str]:
+    """That of the folder's names file, as far as it goes."""
+    if source.choices.names:
+        return []
+    versions = NamesFiles(source).versions({one.labels.parent for one in drawings})
+    used = {shape.name for one in drawings for shape in one.shapes}
+    versions = {path: names for path, names in versions.items() if used & set(names)}
+    names = agreed(versions) or []
+    if versions and (others := sorted(used - set(names))):
+        cause = f"it lacks {quote(others[0])}" if names else "another names file differs from it"
+        message = f"{cause}, so such classes are numbered by the alphabet. --names sets an order."
+        source.doubts.add("order", Place(next(iter(versions))), message)
+    return names
