@@ -62,8 +62,11 @@ def test_a_run_uploads_the_next_batch_before_it_waits(stand_in, tmp_path, monkey
     train(max_batches=4, out="on gpu", device="cuda")
 
     subdivisions = read_graph("tiny.cfg").net.subdivisions
-    assert events.count("pictures") == 4 * subdivisions + 1
-    assert list(pairwise(events)).count(("pictures", "read")) == 4
+    measured = 64 // 4  # batches, for batch norm's statistics in the final weights
+    assert events.count("pictures") == (4 + measured) * subdivisions + 1
+    uploads = [index for index, event in enumerate(events) if event == "pictures"]
+    steps = events[: uploads[-measured * subdivisions]]
+    assert list(pairwise(steps)).count(("pictures", "read")) == 4
     on_cpu, on_gpu = (
         np.fromfile(f"on {name}/tiny_final.weights", "f4", offset=20) for name in ("cpu", "gpu")
     )
