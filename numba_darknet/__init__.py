@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 from numba_darknet.errors import DarknetError, DarknetWarning
 
 if TYPE_CHECKING:
-    from numba_darknet.drawing import draw
-    from numba_darknet.network import Network, load
-    from numba_darknet.results import Detection, Label
+    from numba_darknet.evaluation.validation import evaluate
+    from numba_darknet.inference.network import Network, load
+    from numba_darknet.plots.drawing import draw
+    from numba_darknet.postprocess.results import Detection, Label
     from numba_darknet.training.run import train
     from numba_darknet.training.trainer import Trainer
-    from numba_darknet.validation import evaluate
 
 __all__ = [
     "DarknetError",
@@ -31,13 +31,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Detection": "results",
-    "Label": "results",
-    "Network": "network",
+    "Detection": "postprocess.results",
+    "Label": "postprocess.results",
+    "Network": "inference.network",
     "Trainer": "training.trainer",
-    "draw": "drawing",
-    "evaluate": "validation",
-    "load": "network",
+    "draw": "plots.drawing",
+    "evaluate": "evaluation.validation",
+    "load": "inference.network",
     "train": "training.run",
 }
 
@@ -45,7 +45,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from numba_darknet.targets.forking import no_fork
+    from numba_darknet.system.forking import no_fork
 
     with no_fork:
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from numba_darknet.compat import dnn
-from numba_darknet.model import read_graph
-from numba_darknet.race.timing import Schedule, take_turns
+from numba_darknet.model.model import read_graph
+from numba_darknet.profiling.race.timing import Schedule, take_turns
 
 TOLERANCE = 5e-3
 THRESH, NMS = 0.25, 0.45

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 import numba_darknet as nd
-from numba_darknet.model import read_graph
-from numba_darknet.race.inputs import boxes, pictures
-from numba_darknet.race.timing import Schedule, take_turns
-from numba_darknet.race.training import GENTLE
+from numba_darknet.model.model import read_graph
+from numba_darknet.profiling.race.inputs import boxes, pictures
+from numba_darknet.profiling.race.timing import Schedule, take_turns
+from numba_darknet.profiling.race.training import GENTLE
 from numba_darknet.targets.base import Launch
 from numba_darknet.targets.cpu.chains import Chain
 from numba_darknet.targets.cpu.machine import usable_cores

@@ -17,7 +17,7 @@ from PIL import ExifTags, Image
 
 import numba_darknet as nd
 from numba_darknet.formats.pictures import read_picture
-from numba_darknet.race.timing import Schedule, take_turns
+from numba_darknet.profiling.race.timing import Schedule, take_turns
 
 # Width, height and EXIF orientation. A phone that is held upright writes 6.
 PHOTOS = {

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from numba_darknet.training.distributed.launching import train_command
 from numba_darknet.training.history import read_records
-from numba_darknet.training.launching import train_command
 
 WARM_UP = 3  # iterations
 

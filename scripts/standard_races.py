@@ -18,14 +18,14 @@ from tempfile import TemporaryDirectory
 from numba_darknet import DarknetError
 from numba_darknet.errors import Place
 from numba_darknet.formats.json_report import prepare_json, write_json
-from numba_darknet.race.contest import CannotRun, Contest, Result
-from numba_darknet.race.inference import race_inference
-from numba_darknet.race.machine import describe_machine
-from numba_darknet.race.peers import PEERS
-from numba_darknet.race.probes import cold_start_s, in_fresh_process, training_peak_mb
-from numba_darknet.race.report import machine_text, result_text
-from numba_darknet.race.timing import Schedule
-from numba_darknet.race.training import race_training
+from numba_darknet.profiling.race.contest import CannotRun, Contest, Result
+from numba_darknet.profiling.race.inference import race_inference
+from numba_darknet.profiling.race.machine import describe_machine
+from numba_darknet.profiling.race.peers import PEERS
+from numba_darknet.profiling.race.probes import cold_start_s, in_fresh_process, training_peak_mb
+from numba_darknet.profiling.race.report import machine_text, result_text
+from numba_darknet.profiling.race.timing import Schedule
+from numba_darknet.profiling.race.training import race_training
 from numba_darknet.targets.cpu.machine import usable_cores
 
 ASSETS = Path(__file__).resolve().parents[2] / "shared"

@@ -17,7 +17,7 @@ import numpy as np
 import numba_darknet as nd
 from numba_darknet.data.resize import fit
 from numba_darknet.formats.pictures import read_picture
-from numba_darknet.race.timing import Schedule, take_turns
+from numba_darknet.profiling.race.timing import Schedule, take_turns
 
 NUMBA = [sys.executable, "-c", "import numba; numba.njit(lambda: 1)()"]
 ND = [sys.executable, "-c", "from numba_darknet.cli import main; main()"]

@@ -29,7 +29,7 @@ from numpy.typing import NDArray
 import numba_darknet as nd
 from numba_darknet.formats.cfg import read_cfg
 from numba_darknet.graph.graph import Graph
-from numba_darknet.model import Model, read_graph
+from numba_darknet.model.model import Model, read_graph
 
 SIDES = 64, 96, 128, 192, 256
 MOST_TIME_STEPS = 3

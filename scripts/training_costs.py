@@ -17,9 +17,9 @@ from numba_darknet.formats.datafile import read_data
 from numba_darknet.formats.labels import label_path
 from numba_darknet.formats.lists import scan_list
 from numba_darknet.training import inputs
+from numba_darknet.training.distributed.ranks import ALONE
 from numba_darknet.training.history import Metric, Record
 from numba_darknet.training.observer import Observer
-from numba_darknet.training.ranks import ALONE
 from numba_darknet.training.run import train
 
 WARM_UP = 3  # iterations

@@ -23,11 +23,11 @@ from PIL import Image
 
 import numba_darknet as nd
 from numba_darknet.cli.options import parse_size
-from numba_darknet.detection_job import DetectionJob, Watcher
 from numba_darknet.formats.pictures import read_picture
-from numba_darknet.network import Network
-from numba_darknet.predictions import plan_items, save_drawing
-from numba_darknet.race.machine import describe_machine
+from numba_darknet.inference.detection_job import DetectionJob, Watcher
+from numba_darknet.inference.network import Network
+from numba_darknet.inference.predictions import plan_items, save_drawing
+from numba_darknet.profiling.race.machine import describe_machine
 from numba_darknet.video.reading import read_video
 from numba_darknet.video.sources import Source, Video
 from numba_darknet.video.writing import VideoWriter

@@ -9,10 +9,10 @@ PACKAGE = Path(nd.__file__).parent
 # What each part of the engine may import. The jobs built on it may import any of these.
 ENGINE = {
     "errors": set(),
-    "results": set(),
-    "formats": {"results"},
+    "system": set(),
+    "formats": set(),
     "kernels": set(),
-    "targets": {"kernels"},
+    "targets": {"kernels", "system"},
     "graph": {"formats", "kernels"},
     "layers": {"formats", "graph", "kernels"},
     "plan": {"graph", "kernels", "targets"},

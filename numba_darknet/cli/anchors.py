@@ -33,7 +33,7 @@ def anchors(
     from numba_darknet.formats.dataset import read_dataset
     from numba_darknet.formats.outputs import prepare_outputs
     from numba_darknet.formats.pictures import picture_size
-    from numba_darknet.model import read_graph
+    from numba_darknet.model.model import read_graph
     from numba_darknet.project import anchors as finding
     from numba_darknet.project.report import boxes_per_class
     from numba_darknet.training.check import classes_of_data

@@ -12,8 +12,8 @@ from numba_darknet.cli.output import prepare_json, printable, results_console, w
 from numba_darknet.errors import Place
 
 if TYPE_CHECKING:
+    from numba_darknet.profiling.race.contest import Result
     from numba_darknet.profiling.subjects import Subject
-    from numba_darknet.race.contest import Result
 
 
 @options.computes
@@ -38,7 +38,7 @@ def bench(
 
     from numba_darknet.profiling import subjects
     from numba_darknet.profiling.measuring import call_times_ms
-    from numba_darknet.race.report import result_text
+    from numba_darknet.profiling.race.report import result_text
     from numba_darknet.training.settings import parse_assignments
 
     overrides = parse_assignments(assignments)
@@ -73,11 +73,11 @@ def bench(
 
 
 def _race(subject: "Subject", weights: Path | None, threads: int | None) -> "Result":
-    from numba_darknet.race.contest import CannotRun, Contest
-    from numba_darknet.race.inference import race_inference
-    from numba_darknet.race.peers import PEERS
-    from numba_darknet.race.timing import Schedule
-    from numba_darknet.race.training import race_training
+    from numba_darknet.profiling.race.contest import CannotRun, Contest
+    from numba_darknet.profiling.race.inference import race_inference
+    from numba_darknet.profiling.race.peers import PEERS
+    from numba_darknet.profiling.race.timing import Schedule
+    from numba_darknet.profiling.race.training import race_training
     from numba_darknet.targets.cpu.machine import usable_cores
 
     graph, threads = subject.graph, threads or usable_cores()

@@ -53,7 +53,7 @@ def check(
     from numba_darknet.project import report as reporting
     from numba_darknet.targets.cpu.machine import usable_cores
     from numba_darknet.training.settings import parse_assignments
-    from numba_darknet.training.task import Request
+    from numba_darknet.training.tasks.task import Request
 
     if assignments and cfg is None:
         raise Place("--set").error("it changes a cfg, but none is given.", "Add CFG after DATA.")

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.console import Console
 
-from numba_darknet.background import work_ahead
 from numba_darknet.cli import options
 from numba_darknet.cli.output import (
     above_bar,
@@ -24,10 +23,11 @@ from numba_darknet.cli.sources import check_sources, exit_if_unreadable, futilit
 from numba_darknet.errors import DarknetError
 from numba_darknet.formats.growing import JsonList
 from numba_darknet.formats.sources import find_pictures
-from numba_darknet.results import Label
+from numba_darknet.postprocess.results import Label
+from numba_darknet.system.background import work_ahead
 
 if TYPE_CHECKING:
-    from numba_darknet.scoring.top_k import Accuracy
+    from numba_darknet.postprocess.top_k import Accuracy
 
 _MOST_TABLES = 10  # more pictures than this get a line each
 
@@ -53,11 +53,11 @@ def classify(
     computing: options.DeviceOptions,
 ) -> None:
     """Label whole pictures with a classifier."""
-    from numba_darknet.classifier import require_classifier
     from numba_darknet.formats.pictures import read_picture
-    from numba_darknet.model import read_graph
-    from numba_darknet.network import load
-    from numba_darknet.training.interrupts import deferred_interrupts
+    from numba_darknet.inference.network import load
+    from numba_darknet.model.classifier import require_classifier
+    from numba_darknet.model.model import read_graph
+    from numba_darknet.system.interrupts import deferred_interrupts
 
     pictures = find_pictures(sources)
     check_sources(pictures)

@@ -34,8 +34,8 @@ def demo(
     computing: options.DeviceOptions,
 ) -> None:
     """Draw pictures of shapes, train a detector on them from scratch, and try it out."""
+    from numba_darknet.training.distributed.ranks import world
     from numba_darknet.training.folder import locked
-    from numba_darknet.training.ranks import world
 
     if world().size > 1:
         raise Place("nd demo").error("it runs in one process.", "Start it without a launcher.")
@@ -49,14 +49,14 @@ def _run(
     from numba_darknet.cli.detect_display import DetectionDisplay
     from numba_darknet.cli.train_display import TrainingDisplay
     from numba_darknet.demo.shapes import write_dataset
-    from numba_darknet.demo.stock import stock_cfg
-    from numba_darknet.detection_job import DetectionJob
-    from numba_darknet.network import load
-    from numba_darknet.predictions import check_saved_files, plan_items
-    from numba_darknet.scoring.mean_ap import Evaluation
+    from numba_darknet.evaluation.mean_ap import Evaluation
+    from numba_darknet.evaluation.validation import evaluate
+    from numba_darknet.inference.detection_job import DetectionJob
+    from numba_darknet.inference.network import load
+    from numba_darknet.inference.predictions import check_saved_files, plan_items
+    from numba_darknet.model.stock import stock_cfg
     from numba_darknet.training.folder import RunFolder, locked
     from numba_darknet.training.run import train
-    from numba_darknet.validation import evaluate
 
     console = results_console(json)
     cfg = stock_cfg("shapes")

@@ -16,7 +16,7 @@ from numba_darknet.video.sources import file_of, find_sources
 
 if TYPE_CHECKING:
     from numba_darknet.formats.datafile import DataFile
-    from numba_darknet.network import Network
+    from numba_darknet.inference.network import Network
 
 
 @options.computes
@@ -58,8 +58,8 @@ def detect(
     """Find objects in pictures, videos or a camera's view, and save them with their boxes."""
     from numba_darknet.cli.darknet.detections import DetectionLines
     from numba_darknet.cli.detect_display import DetectionDisplay
-    from numba_darknet.detection_job import DetectionJob
-    from numba_darknet.predictions import check_saved_files, plan_items, saved_files
+    from numba_darknet.inference.detection_job import DetectionJob
+    from numba_darknet.inference.predictions import check_saved_files, plan_items, saved_files
 
     found = find_sources(sources, out)
     check_sources(found)
@@ -99,8 +99,8 @@ def load_detector(
     names: Path | None = None,
     data: "DataFile | None" = None,
 ) -> "Network":
-    from numba_darknet.network import load
-    from numba_darknet.scoring.detections import require_detector
+    from numba_darknet.inference.network import load
+    from numba_darknet.postprocess.detections import require_detector
 
     net = load(cfg, weights, names=names, **computing)
     classes = require_detector(net._graph)

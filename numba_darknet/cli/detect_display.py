@@ -15,10 +15,10 @@ from numba_darknet.cli.output import (
     progress_bar,
     show_error,
 )
-from numba_darknet.detection_job import Finding, Watcher
 from numba_darknet.errors import DarknetError
-from numba_darknet.predictions import Item
-from numba_darknet.results import Detection
+from numba_darknet.inference.detection_job import Finding, Watcher
+from numba_darknet.inference.predictions import Item
+from numba_darknet.postprocess.results import Detection
 
 _MOST_TABLES = 10  # more pictures than this get a line each
 _MOST_ROWS = 1000  # and so does a picture with more objects than this

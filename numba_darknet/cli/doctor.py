@@ -9,7 +9,7 @@ from numba_darknet.cli import options
 from numba_darknet.cli.output import prepare_json, printable, results_console, write_json
 
 if TYPE_CHECKING:
-    from numba_darknet.diagnosis import Card, Check
+    from numba_darknet.profiling.diagnosis import Card, Check
 
 
 def doctor(
@@ -18,7 +18,7 @@ def doctor(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Show the CPU, the kernel cache and the GPUs, and check a small network on each device."""
-    from numba_darknet import diagnosis
+    from numba_darknet.profiling import diagnosis
 
     prepare_json(json, overwrite=overwrite)
     console = results_console(json)

@@ -34,8 +34,8 @@ def export(
     """Write a network as ONNX, with its boxes decoded and its batch norm folded."""
     from numba_darknet.export.deployment import deployable
     from numba_darknet.export.onnx_file import require_onnx
-    from numba_darknet.model import Model, read_graph
-    from numba_darknet.network import class_names
+    from numba_darknet.inference.network import class_names
+    from numba_darknet.model.model import Model, read_graph
 
     require_onnx()
     if (

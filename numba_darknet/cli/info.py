@@ -18,7 +18,7 @@ from numba_darknet.cli.output import (
 
 if TYPE_CHECKING:
     from numba_darknet.graph.graph import Graph, Node
-    from numba_darknet.summary import Summary
+    from numba_darknet.model.summary import Summary
 
 _HEADINGS = "layer", "type", "details", "output", "parameters", "BFLOPs", "MB"
 
@@ -32,8 +32,8 @@ def info(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Show a network's layers, with their shapes, parameters, BFLOPs and memory."""
-    from numba_darknet.model import read_graph
-    from numba_darknet.summary import summarise
+    from numba_darknet.model.model import read_graph
+    from numba_darknet.model.summary import summarise
 
     prepare_json(json, cfg, weights, overwrite=overwrite)
     graph = read_graph(cfg, lenient=True)

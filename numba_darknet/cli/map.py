@@ -12,7 +12,7 @@ from numba_darknet.cli.darknet import line_of, reports
 from numba_darknet.cli.output import plain_table, printable, progress_bar, results_console
 
 if TYPE_CHECKING:
-    from numba_darknet.scoring.details import FullEvaluation
+    from numba_darknet.evaluation.details import FullEvaluation
 
 
 @options.computes
@@ -59,8 +59,8 @@ def mean_average_precision(
     computing: options.DeviceOptions,
 ) -> None:
     """Score a detector or a classifier on the validation pictures of a .data file."""
-    from numba_darknet.scoring.top_k import Accuracy
-    from numba_darknet.validation import evaluate
+    from numba_darknet.evaluation.validation import evaluate
+    from numba_darknet.postprocess.top_k import Accuracy
 
     bar = progress_bar()
     task = bar.add_task("Scoring")

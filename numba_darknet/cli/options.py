@@ -10,10 +10,10 @@ from typing import Annotated, Any
 
 import typer
 
-from numba_darknet.device_flags import DeviceOptions as DeviceOptions
-from numba_darknet.device_flags import device_options
 from numba_darknet.errors import Place
 from numba_darknet.formats.files import descriptor_of
+from numba_darknet.targets.device_flags import DeviceOptions as DeviceOptions
+from numba_darknet.targets.device_flags import device_options
 
 _PANEL = "Device"
 

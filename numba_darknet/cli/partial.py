@@ -20,7 +20,7 @@ def partial(
 ) -> None:
     """Cut a backbone: keep the weights of the first layers, and reset the iteration."""
     from numba_darknet.formats.backbone import write_backbone
-    from numba_darknet.model import read_graph, stored_layers
+    from numba_darknet.model.model import read_graph, stored_layers
 
     graph = read_graph(cfg, lenient=True)
     layers = stored_layers(graph)

@@ -43,7 +43,7 @@ def train(
 ) -> None:
     """Learn to predict the next byte of a text file."""
     from numba_darknet.training import run
-    from numba_darknet.training.char_task import CharTask
+    from numba_darknet.training.tasks.char_rnn import CharTask
 
     flags["map"], flags["out"] = valid is not None, flags["out"] or "backup"
     with one_voice(), display_for(context, cfg, "bytes", flags) as display:
@@ -87,9 +87,9 @@ def generate(
     computing: options.DeviceOptions,
 ) -> None:
     """Write text to standard output, one sampled byte at a time."""
-    from numba_darknet import char_rnn
-    from numba_darknet.model import read_graph
-    from numba_darknet.network import load
+    from numba_darknet.inference import char_rnn
+    from numba_darknet.inference.network import load
+    from numba_darknet.model.model import read_graph
 
     if not 0 <= temperature < math.inf:
         raise Place(f"--temperature {temperature}").error(

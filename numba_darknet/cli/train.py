@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 @contextmanager
 def one_voice() -> Iterator[None]:
     """Of several ranks, the first tells of an error. A run that diverged has failed in part."""
+    from numba_darknet.training.distributed.ranks import world
     from numba_darknet.training.divergence import Diverged
-    from numba_darknet.training.ranks import world
 
     ranks = world()
     try:
@@ -46,7 +46,7 @@ def display_for(
 
 
 def show_result(iterations: int, weights: Path) -> None:
-    from numba_darknet.training.ranks import world
+    from numba_darknet.training.distributed.ranks import world
 
     if world().leads:
         stdout.print(printable(f"Trained to iteration {iterations}: {weights}"))

@@ -7,7 +7,7 @@ from numba_darknet.graph.head import Head
 from numba_darknet.graph.layer import Shape
 from numba_darknet.layers.heads.anchored import CLASSES, OBJECTNESS, Anchored
 from numba_darknet.layers.heads.detection import Detection
-from numba_darknet.scoring.nms import suppress
+from numba_darknet.postprocess.nms import suppress
 
 Array = NDArray[np.float32]
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 
-from numba_darknet.classifier import label_count, label_tree
 from numba_darknet.export import decoding
 from numba_darknet.export.builder import Builder
 from numba_darknet.export.onnx_file import (
@@ -15,7 +14,8 @@ from numba_darknet.export.onnx_file import (
     translate_up_to,
 )
 from numba_darknet.graph.graph import Graph
-from numba_darknet.model import Model
+from numba_darknet.model.classifier import label_count, label_tree
+from numba_darknet.model.model import Model
 
 
 def deployable(

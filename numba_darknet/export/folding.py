@@ -9,7 +9,7 @@ from numba_darknet.layers.conv.deconvolutional import Deconvolutional
 from numba_darknet.layers.conv.weighted import Weighted
 from numba_darknet.layers.shortcut import shortcut_weights
 from numba_darknet.layers.shortcut.shortcut import Shortcut
-from numba_darknet.model import Model
+from numba_darknet.model.model import Model
 
 Array = NDArray[np.float32]
 

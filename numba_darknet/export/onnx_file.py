@@ -8,7 +8,7 @@ from numba_darknet.export.registry import Site
 from numba_darknet.export.rules import translate
 from numba_darknet.graph.graph import Graph
 from numba_darknet.graph.layer import INPUT
-from numba_darknet.model import Model
+from numba_darknet.model.model import Model
 
 # The oldest versions that have all the operations, so that the most runtimes read the file.
 OPSET, IR_VERSION = 13, 7

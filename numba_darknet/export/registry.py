@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from numba_darknet.export.builder import Builder
 from numba_darknet.graph.graph import Node
 from numba_darknet.graph.layer import Layer
-from numba_darknet.model import Model
+from numba_darknet.model.model import Model
 
 FIX = "Run this network with numba-darknet itself."
 COMMON_KEYS = frozenset(field.name for field in fields(Layer))

@@ -11,7 +11,7 @@ from numba_darknet.errors import without_warnings
 from numba_darknet.training.engine import Engine
 from numba_darknet.training.observer import Observer
 from numba_darknet.training.run import task_of
-from numba_darknet.training.task import Request
+from numba_darknet.training.tasks.task import Request
 
 BATCHES = 5
 MADE_UP_PICTURES, MADE_UP_SIZE = 16, (640, 480)

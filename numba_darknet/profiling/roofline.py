@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from numba_darknet.plots import GRID, INK, TEXT_SIZE, save_reduced
+from numba_darknet.plots.charts import GRID, INK, TEXT_SIZE, save_reduced
 from numba_darknet.profiling.profile import Profile
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 1800, 1200, 150, 1740, 90, 1080

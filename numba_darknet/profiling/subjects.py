@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numba_darknet.graph.graph import Graph
-from numba_darknet.network import load
+from numba_darknet.inference.network import load
 from numba_darknet.targets.base import Launch, Program, Target
 from numba_darknet.training.engine import Engine
 

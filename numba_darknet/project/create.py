@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from numba_darknet import zoo
-from numba_darknet.demo.stock import stock_cfg
 from numba_darknet.errors import DarknetError, Place, warn, without_warnings
 from numba_darknet.formats.cfg import read_cfg
 from numba_darknet.formats.files import exists
@@ -14,7 +13,8 @@ from numba_darknet.formats.marks import mark
 from numba_darknet.formats.names import read_names
 from numba_darknet.formats.text import quote
 from numba_darknet.graph.graph import Graph
-from numba_darknet.model import Model, read_graph
+from numba_darknet.model.model import Model, read_graph
+from numba_darknet.model.stock import stock_cfg
 from numba_darknet.project.class_names import moved_class
 from numba_darknet.project.files import ProjectFiles
 from numba_darknet.project.fitting import fitted_cfg

@@ -2,7 +2,7 @@
 
 from numba_darknet.formats.cfg import Cfg
 from numba_darknet.formats.cfg_text import CfgText
-from numba_darknet.model import read_graph
+from numba_darknet.model.model import read_graph
 from numba_darknet.project.anchors import head_keys
 from numba_darknet.project.recipe import Recipe
 

@@ -10,7 +10,7 @@ from numba_darknet.errors import DarknetError, without_warnings
 from numba_darknet.graph.graph import Graph
 from numba_darknet.graph.head import Head
 from numba_darknet.layers.heads.yolo import Yolo
-from numba_darknet.model import read_graph
+from numba_darknet.model.model import read_graph
 from numba_darknet.project.anchors import Anchors, anchor_count, box_sizes, find_anchors
 from numba_darknet.project.collection import Labelled
 

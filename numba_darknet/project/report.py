@@ -15,14 +15,14 @@ from numba_darknet.formats.labels import label_path
 from numba_darknet.formats.spelling import is_litter
 from numba_darknet.formats.text import quote
 from numba_darknet.graph.graph import Graph
-from numba_darknet.model import Model
+from numba_darknet.model.model import Model
+from numba_darknet.plots.sheet import save_sheet
 from numba_darknet.project.class_names import moved_class, names_in
-from numba_darknet.project.sheet import save_sheet
 from numba_darknet.project.source import only_pictures
 from numba_darknet.training.check import Overrides, check_data, check_model
 from numba_darknet.training.inputs import Inputs
 from numba_darknet.training.settings import BoxLimit, require_detector
-from numba_darknet.training.task import Request
+from numba_darknet.training.tasks.task import Request
 
 
 @dataclass(frozen=True)

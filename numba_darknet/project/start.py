@@ -4,7 +4,7 @@ import math
 
 from numba_darknet.graph.graph import Graph
 from numba_darknet.layers.heads.anchored import Anchored
-from numba_darknet.model import Model
+from numba_darknet.model.model import Model
 
 _OBJECT_ODDS = 0.02
 _QUIET = 0.1

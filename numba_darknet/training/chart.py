@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from numba_darknet.plots import Panel, round_ticks, save_panels
+from numba_darknet.plots.charts import Panel, round_ticks, save_panels
 from numba_darknet.training.history import History, Metric, Record
 
 _MOST_POINTS = 1500

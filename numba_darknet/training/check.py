@@ -10,9 +10,9 @@ from numba_darknet.formats.cfg import read_cfg
 from numba_darknet.formats.datafile import DataFile, read_data
 from numba_darknet.formats.names import read_names
 from numba_darknet.graph.graph import Graph
-from numba_darknet.model import Model, read_graph
+from numba_darknet.model.model import Model, read_graph
 from numba_darknet.training.inputs import Inputs, Needs, collect_inputs, training_faults
-from numba_darknet.training.task import Request
+from numba_darknet.training.tasks.task import Request
 
 Overrides = Mapping[str, object]
 

@@ -7,17 +7,17 @@ file gets statistics that are measured for it, while the state keeps the rolling
 from collections.abc import Iterable
 
 from numba_darknet.formats.weights import rows_seen
-from numba_darknet.model import Model
+from numba_darknet.model.model import Model
 from numba_darknet.plan.optimiser import averages_from
-from numba_darknet.training.calendar import Calendar
 from numba_darknet.training.divergence import Diverged, first_bad_weights
 from numba_darknet.training.engine import Engine
 from numba_darknet.training.folder import RunFolder
 from numba_darknet.training.history import History
+from numba_darknet.training.intervals import Calendar
 from numba_darknet.training.progress import Progress
 from numba_darknet.training.snapshot import take_snapshot
 from numba_darknet.training.state_file import Recipe, State, write_state
-from numba_darknet.training.task import Batches
+from numba_darknet.training.tasks.task import Batches
 
 Tag = str | int
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from numba_darknet.errors import DarknetError
-from numba_darknet.model import Model
+from numba_darknet.model.model import Model
 from numba_darknet.plan.memory import Exchange, Memory
 from numba_darknet.plan.states import read_tensor
 from numba_darknet.plan.training import COST, TrainingPlan

@@ -14,16 +14,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from numba_darknet import zoo
-from numba_darknet.arguments import input_rows, whole_number
 from numba_darknet.data.loader import Batch
 from numba_darknet.errors import Place
 from numba_darknet.formats.files import StrPath
 from numba_darknet.graph.emitter import COUNTER_WORDS, ITERATION, SEED, SEEN
 from numba_darknet.graph.graph import Graph
 from numba_darknet.graph.layer import Shape
+from numba_darknet.inference.arguments import input_rows, whole_number
 from numba_darknet.kernels.language import Buffer, Floats
 from numba_darknet.kernels.update import ROLLING_RATE
-from numba_darknet.model import Model, read_graph
+from numba_darknet.model.model import Model, read_graph
 from numba_darknet.plan.buffers import moved
 from numba_darknet.plan.emission import ParamKey
 from numba_darknet.plan.fitting import fitted
@@ -38,12 +38,12 @@ from numba_darknet.plan.training import (
     UPDATE_OWED,
     plan_training,
 )
+from numba_darknet.system.forking import no_fork
 from numba_darknet.targets.base import Launch, Program
 from numba_darknet.targets.choice import open_target
-from numba_darknet.targets.forking import no_fork
 from numba_darknet.training import divergence
+from numba_darknet.training.distributed.ranks import ALONE, Ranks
 from numba_darknet.training.divergence import Diverged
-from numba_darknet.training.ranks import ALONE, Ranks
 from numba_darknet.training.schedule import learning_rate
 from numba_darknet.training.subdivisions import advise_subdivisions
 from numba_darknet.training.truth import BoxTruth, FlatTruth, Truths

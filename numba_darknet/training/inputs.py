@@ -8,20 +8,20 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from numba_darknet.background import work_ahead
 from numba_darknet.data.pictures import PictureCache
 from numba_darknet.errors import DarknetError, collecting, raise_all, warn
+from numba_darknet.evaluation.validation import warn_of_shared_pictures
 from numba_darknet.formats.datafile import DataFile
 from numba_darknet.formats.dataset import Sample, collect_dataset
 from numba_darknet.formats.ignored import read_ignored
 from numba_darknet.formats.lists import scan_list
 from numba_darknet.graph.graph import Graph
+from numba_darknet.system.background import work_ahead
 from numba_darknet.targets.cpu.machine import free_memory
+from numba_darknet.training.distributed.ranks import ALONE, Ranks
 from numba_darknet.training.observer import Observer
-from numba_darknet.training.ranks import ALONE, Ranks
 from numba_darknet.training.settings import cfg_faults, warn_of_doubtful_keys
-from numba_darknet.training.task import Request
-from numba_darknet.validation import warn_of_shared_pictures
+from numba_darknet.training.tasks.task import Request
 
 _CACHE_SHARE = 0.25  # of the free memory
 _MOST_CACHE_BYTES = 8 * 2**30

@@ -7,30 +7,31 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from numba_darknet.device_flags import DeviceOptions
 from numba_darknet.errors import DarknetError, Place, without_warnings
 from numba_darknet.formats.datafile import read_data
 from numba_darknet.formats.files import StrPath
 from numba_darknet.graph.graph import Graph
-from numba_darknet.model import Model, read_graph
+from numba_darknet.model.model import Model, read_graph
 from numba_darknet.targets.choice import open_target
 from numba_darknet.targets.cpu.machine import free_memory
-from numba_darknet.training import placement, resuming
-from numba_darknet.training.calendar import Calendar
+from numba_darknet.targets.device_flags import DeviceOptions
+from numba_darknet.training import resuming
 from numba_darknet.training.check import checked_graph
 from numba_darknet.training.checkpoints import Checkpoints
+from numba_darknet.training.distributed import placement
+from numba_darknet.training.distributed.exchange import exchanging
+from numba_darknet.training.distributed.ranks import Ranks
 from numba_darknet.training.engine import Engine
-from numba_darknet.training.exchange import exchanging
 from numba_darknet.training.folder import RunFolder, locked
 from numba_darknet.training.history import History, Metric, Record
+from numba_darknet.training.intervals import Calendar
 from numba_darknet.training.loop import Loop
 from numba_darknet.training.observer import Observer
 from numba_darknet.training.options import TrainingOptions, remembered
 from numba_darknet.training.progress import Progress
-from numba_darknet.training.ranks import Ranks
 from numba_darknet.training.scales import Scales
 from numba_darknet.training.state_file import Recipe
-from numba_darknet.training.task import Request, Task, TaskMaker
+from numba_darknet.training.tasks.task import Request, Task, TaskMaker
 
 _MOST_LOADER_THREADS = 8  # more would mostly wait for the GIL
 

@@ -6,17 +6,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from numba_darknet.errors import DarknetError, warn
-from numba_darknet.model import Model
-from numba_darknet.training.calendar import Calendar
+from numba_darknet.model.model import Model
+from numba_darknet.system.interrupts import deferred_interrupts
 from numba_darknet.training.chart import save_chart
 from numba_darknet.training.checkpoints import Checkpoints, Tag
 from numba_darknet.training.divergence import Diverged
 from numba_darknet.training.engine import Engine
 from numba_darknet.training.history import History, Metric, Record
-from numba_darknet.training.interrupts import deferred_interrupts
+from numba_darknet.training.intervals import Calendar
 from numba_darknet.training.observer import Observer
 from numba_darknet.training.progress import Progress
-from numba_darknet.training.task import Batches
+from numba_darknet.training.tasks.task import Batches
 
 _SECONDS_PER_CHART = 30
 

@@ -8,27 +8,27 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from numba_darknet import zoo
-from numba_darknet.arguments import whole_number
-from numba_darknet.classifier import require_classifier
-from numba_darknet.device_flags import device_options
 from numba_darknet.errors import Place, without_warnings
 from numba_darknet.formats.cfg import override_text
 from numba_darknet.formats.files import StrPath
 from numba_darknet.graph.graph import Graph
-from numba_darknet.model import read_graph
-from numba_darknet.training import launching
-from numba_darknet.training.classifier_task import ClassifierTask
-from numba_darknet.training.detector_task import DetectorTask
+from numba_darknet.inference.arguments import whole_number
+from numba_darknet.model.classifier import require_classifier
+from numba_darknet.model.model import read_graph
+from numba_darknet.targets.device_flags import device_options
+from numba_darknet.training.distributed import launching
+from numba_darknet.training.distributed.placement import parse_gpus
+from numba_darknet.training.distributed.ranks import is_launched, world
 from numba_darknet.training.folder import RunFolder
 from numba_darknet.training.history import MAP, TOP1, Metric, Record
 from numba_darknet.training.job import Job, folder_of, run_job
 from numba_darknet.training.observer import Observer
 from numba_darknet.training.options import FLAGS, TrainingOptions, given_only
-from numba_darknet.training.placement import parse_gpus
-from numba_darknet.training.ranks import is_launched, world
 from numba_darknet.training.settings import parse_assignments
 from numba_darknet.training.state_file import read_state
-from numba_darknet.training.task import Request, Task, TaskMaker
+from numba_darknet.training.tasks.classifier import ClassifierTask
+from numba_darknet.training.tasks.detector import DetectorTask
+from numba_darknet.training.tasks.task import Request, Task, TaskMaker
 
 
 @dataclass(frozen=True)

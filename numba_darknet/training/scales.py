@@ -9,7 +9,7 @@ from numba_darknet.errors import DarknetError
 from numba_darknet.formats import limits
 from numba_darknet.graph.graph import Graph, resized
 from numba_darknet.graph.layer import Shape
-from numba_darknet.training.calendar import FIRST_SAMPLE
+from numba_darknet.training.intervals import FIRST_SAMPLE
 
 _USUAL_RANGE = 1.4  # what random=1 stands for
 _PERIOD = 10

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from numba_darknet.graph.graph import Graph
-from numba_darknet.model import Model
+from numba_darknet.model.model import Model
 from numba_darknet.plan.training import plan_training
 from numba_darknet.targets.base import Target
 

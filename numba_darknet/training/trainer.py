@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from numpy.typing import ArrayLike
 
 from numba_darknet.formats.files import StrPath
-from numba_darknet.targets.forking import no_fork
+from numba_darknet.system.forking import no_fork
 from numba_darknet.training.engine import Engine
 
 

@@ -6,12 +6,12 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from numba_darknet.arguments import real_array
 from numba_darknet.errors import Place
 from numba_darknet.formats.tree import read_class_map
 from numba_darknet.graph.emitter import BOX_FLOATS
 from numba_darknet.graph.graph import Graph
 from numba_darknet.graph.head import Head
+from numba_darknet.inference.arguments import real_array
 from numba_darknet.layers.heads.anchored import Anchored
 from numba_darknet.layers.heads.region import Region
 from numba_darknet.layers.heads.region_loss import NOWHERE

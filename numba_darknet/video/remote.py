@@ -13,8 +13,8 @@ from typing import Any, Literal, NamedTuple
 import av
 from av.container import InputContainer
 
-from numba_darknet.background import read_ahead
 from numba_darknet.errors import Place
+from numba_darknet.system.background import read_ahead
 from numba_darknet.video import live
 from numba_darknet.video.frames import Frame
 from numba_darknet.video.reading import (

@@ -11,7 +11,7 @@ from numba_darknet.formats.files import open_input
 from numba_darknet.formats.sniff import HEAD_BYTES
 from numba_darknet.formats.weights import HEADER_BYTES, header_sizes
 from numba_darknet.graph.graph import Graph
-from numba_darknet.model import read_graph, stored_layers
+from numba_darknet.model.model import read_graph, stored_layers
 from numba_darknet.zoo.catalogue import Entry, Published
 from numba_darknet.zoo.classes import imagenet_names
 

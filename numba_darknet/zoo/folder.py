@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from numba_darknet.demo.stock import stock_cfg
 from numba_darknet.errors import Place
 from numba_darknet.formats.files import make_folder
+from numba_darknet.model.stock import stock_cfg
 from numba_darknet.targets.cache import cache_folder
 from numba_darknet.zoo.catalogue import Entry, Published
 

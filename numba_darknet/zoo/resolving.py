@@ -8,7 +8,7 @@ from numba_darknet.formats.backbone import write_backbone
 from numba_darknet.formats.files import StrPath, exists, missing_file, open_input
 from numba_darknet.formats.sniff import HEAD_BYTES
 from numba_darknet.formats.weights import HEADER_BYTES, header_sizes
-from numba_darknet.model import stored_layers
+from numba_darknet.model.model import stored_layers
 from numba_darknet.zoo.catalogue import IMAGENET_NAMES, Entry, Published
 from numba_darknet.zoo.checking import quiet_graph, weight_bytes
 from numba_darknet.zoo.classes import coco_names, imagenet_names

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from numba_darknet.errors import DarknetError
 from numba_darknet.graph.graph import Graph
-from numba_darknet.model import read_graph
+from numba_darknet.model.model import read_graph
 
 Keys = dict[str, Sequence[object]]
 

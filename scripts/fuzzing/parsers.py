@@ -26,7 +26,7 @@ from numba_darknet.formats.lists import read_list
 from numba_darknet.formats.names import read_names
 from numba_darknet.formats.pictures import picture_size, read_picture
 from numba_darknet.formats.tree import read_class_map, read_tree
-from numba_darknet.model import Model, read_graph
+from numba_darknet.model.model import Model, read_graph
 from numba_darknet.project.importers import import_pictures, ultralytics
 from numba_darknet.project.source import Choices
 from numba_darknet.training.progress import Progress

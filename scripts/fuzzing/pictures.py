@@ -14,8 +14,8 @@ from numba_darknet.data.pictures import PictureCache
 from numba_darknet.formats.class_labels import LabelledPicture
 from numba_darknet.formats.dataset import Sample
 from numba_darknet.graph.graph import Graph
-from numba_darknet.training.class_settings import class_augmentation_of, classifier_faults
 from numba_darknet.training.settings import augmentation_of
+from numba_darknet.training.tasks.class_settings import class_augmentation_of, classifier_faults
 
 _SIDES = 1, 1, 2, 3, 15, 16, 17, 64, 700
 _BOXES = [0, 0.5, 0.5, 1, 1], [0, 1e-6, 1e-6, 1e-6, 1e-6], [0, 0.9, 0.9, 0.2, 0.2]

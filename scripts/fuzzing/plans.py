@@ -2,7 +2,7 @@
 
 from fuzzing.guards import check_tensors
 from numba_darknet.graph.graph import Graph
-from numba_darknet.model import Model
+from numba_darknet.model.model import Model
 from numba_darknet.plan.inference import plan_inference
 from numba_darknet.plan.training import plan_training
 from numba_darknet.targets.base import Launch

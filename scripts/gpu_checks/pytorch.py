@@ -5,9 +5,9 @@ from typing import Generic, TypeVar
 
 import torch
 
-from numba_darknet.model import Model
-from numba_darknet.race.contest import Array
-from numba_darknet.race.twin import Twin
+from numba_darknet.model.model import Model
+from numba_darknet.profiling.race.contest import Array
+from numba_darknet.profiling.race.twin import Twin
 
 Outcome = TypeVar("Outcome")
 WARM_UP_CALLS = 3

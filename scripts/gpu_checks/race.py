@@ -13,12 +13,17 @@ from typing import NamedTuple
 
 import numba_darknet as nd
 from numba_darknet.formats.json_report import write_json
-from numba_darknet.model import Model, read_graph
-from numba_darknet.race.checking import TOLERANCE, finish_line, mirror_change, relative_error
-from numba_darknet.race.contest import OURS, Contest, Entry, Result
-from numba_darknet.race.inputs import boxes, pictures, write_random_weights
-from numba_darknet.race.timing import Schedule, take_turns
-from numba_darknet.race.training import GENTLE
+from numba_darknet.model.model import Model, read_graph
+from numba_darknet.profiling.race.checking import (
+    TOLERANCE,
+    finish_line,
+    mirror_change,
+    relative_error,
+)
+from numba_darknet.profiling.race.contest import OURS, Contest, Entry, Result
+from numba_darknet.profiling.race.inputs import boxes, pictures, write_random_weights
+from numba_darknet.profiling.race.timing import Schedule, take_turns
+from numba_darknet.profiling.race.training import GENTLE
 from numba_darknet.targets.choice import open_target
 
 SCHEDULE = Schedule(rounds=4, burst_s=0.15, pause_s=0)

@@ -24,7 +24,7 @@ from support.dots import write_detector
 from support.footage import cell_of, cells_in, dot_frame, read_frames
 
 from numba_darknet.errors import DarknetError, Place
-from numba_darknet.network import Network
+from numba_darknet.inference.network import Network
 from numba_darknet.video import live
 from numba_darknet.video.frames import Frame, Track
 from numba_darknet.video.writing import VideoWriter

@@ -7,7 +7,7 @@ from PIL import Image
 from support.command import run_nd
 from support.dots import GREEN, RED, write_detector, write_picture
 
-from numba_darknet.network import Network
+from numba_darknet.inference.network import Network
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from support.command import run_nd
 from support.dots import GREEN, RED, write_detector, write_picture
 
 import numba_darknet as nd
-from numba_darknet.drawing import class_colour
-from numba_darknet.scoring.coco_ids import result_ids
+from numba_darknet.evaluation.coco_ids import result_ids
+from numba_darknet.plots.drawing import class_colour
 from numba_darknet.zoo.classes import coco_names
 
 MODEL = "dots.cfg", "dots.weights"

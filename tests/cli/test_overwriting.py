@@ -7,7 +7,7 @@ from support.command import run_nd
 from support.dots import RED, write_detector, write_picture
 from support.footage import write_video
 
-from numba_darknet.network import Network
+from numba_darknet.inference.network import Network
 
 NET = "dots.cfg dots.weights"
 CORRECTED = b"1 0.123 0.456 0.2 0.2\n"

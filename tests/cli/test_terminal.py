@@ -13,7 +13,7 @@ from support.dots import RED, write_detector, write_picture
 
 import numba_darknet
 from numba_darknet.cli.app import run
-from numba_darknet.network import Network
+from numba_darknet.inference.network import Network
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and signals")
 

@@ -15,7 +15,7 @@ from support.command import run_nd
 from support.dots import RED, write_detector, write_picture
 from support.footage import cell_of, cells_in, read_frames, write_video
 
-from numba_darknet.network import Network
+from numba_darknet.inference.network import Network
 from numba_darknet.video import reading
 
 
@@ -279,7 +279,7 @@ def test_a_full_disk_leaves_the_earlier_video_whole(detect, monkeypatch):
     ("source", "read", "write"),
     [
         ("a.mp4", "video.frames.Converter.pixels", "video.writing.VideoWriter.add"),
-        ("in", "detection_job.read_picture", "predictions.save_drawing"),
+        ("in", "inference.detection_job.read_picture", "inference.predictions.save_drawing"),
     ],
 )
 def test_reading_the_network_and_writing_are_under_way_at_once(
@@ -301,7 +301,7 @@ def test_reading_the_network_and_writing_are_under_way_at_once(
     write_video("a.mp4", 5)
     for number in range(5):
         write_picture(Path(f"in/{number}.png"))
-    for name, call in (read, 4), ("network.Network.detect", 2), (write, 1):
+    for name, call in (read, 4), ("inference.network.Network.detect", 2), (write, 1):
         hold(f"numba_darknet.{name}", call)
     assert detect(source).status == 0
     assert not meeting.broken

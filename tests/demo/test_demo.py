@@ -6,7 +6,8 @@ import pytest
 from support.command import run_nd
 
 from numba_darknet.cli import demo as command
-from numba_darknet.demo import shapes, stock
+from numba_darknet.demo import shapes
+from numba_darknet.model import stock
 
 
 def test_each_label_is_the_tight_box_of_a_shape_of_its_class():

@@ -11,11 +11,11 @@ from support.onnx_runs import open_session, run
 
 import numba_darknet as nd
 from numba_darknet.data.resize import fit, fit_centre
-from numba_darknet.demo.stock import stock_cfg
 from numba_darknet.export.deployment import deployable
 from numba_darknet.formats.pictures import read_picture
-from numba_darknet.model import Model, read_graph
-from numba_darknet.race.inputs import pictures
+from numba_darknet.model.model import Model, read_graph
+from numba_darknet.model.stock import stock_cfg
+from numba_darknet.profiling.race.inputs import pictures
 
 TOLERANCE = 1e-3
 TRAINED = "yolo-fastest-1.1 yolo-fastest-1.1-xl yoloface-500k-v2 mobilenetv2-yolov3-nano-coco"

@@ -13,7 +13,7 @@ from numba_darknet.formats.cfg import read_cfg
 from numba_darknet.graph.graph import build_graph
 from numba_darknet.graph.layer import Layer
 from numba_darknet.kernels.activations import ACTIVATIONS
-from numba_darknet.model import Model, read_graph
+from numba_darknet.model.model import Model, read_graph
 
 CASES = [case for case in cases() if not any(kind in case for kind in ("rnn", "gru", "lstm"))]
 NET = "[net]\nwidth=11\nheight=8\nchannels=4\n"

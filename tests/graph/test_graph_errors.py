@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from numba_darknet.errors import DarknetError, DarknetWarning
 from numba_darknet.layers import REGISTRY
-from numba_darknet.model import read_graph
+from numba_darknet.model.model import read_graph
 
 NET = "[net]\nwidth=32\nheight=32\nchannels=3\n"  # the layers start at line 5
 HEAD = "[conv]\nfilters=255\n[yolo]\nmask=0,1,2\nnum=3\nclasses=2\n"

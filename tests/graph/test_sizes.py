@@ -3,7 +3,7 @@
 import pytest
 
 import numba_darknet as nd
-from numba_darknet import model
+from numba_darknet.model import model
 
 NET = "[net]\nwidth=200\nheight=200\nchannels=3\n"
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from support.small_nets import LINEAR_LOCAL, SmallNet, normal
 
 import numba_darknet as nd
-from numba_darknet.model import read_graph
+from numba_darknet.model.model import read_graph
 
 POINT = "[convolutional]\nactivation=linear\nfilters={}\n"
 

@@ -7,7 +7,7 @@ import pytest
 
 import numba_darknet as nd
 from numba_darknet.formats.weights import HEADER_BYTES
-from numba_darknet.model import read_graph
+from numba_darknet.model.model import read_graph
 
 
 def facts_of(graph):

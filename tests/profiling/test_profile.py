@@ -78,7 +78,7 @@ def test_bench_reports_latency_and_throughput(capsys):
 
 
 def test_bench_races_the_peers_that_are_installed(capsys, monkeypatch):
-    from numba_darknet.race import timing
+    from numba_darknet.profiling.race import timing
 
     schedule = timing.Schedule(1, 0, 0)
     monkeypatch.setattr(timing, "Schedule", lambda: schedule)

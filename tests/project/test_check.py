@@ -7,7 +7,7 @@ from PIL import Image
 from support.command import run_nd
 from support.labelled import CFG, write, write_set
 
-from numba_darknet.drawing import class_colour
+from numba_darknet.plots.drawing import class_colour
 
 FITTED = CFG.replace("170", "14").replace("classes=80", "classes=2").replace("1,2,3", "1,2")
 FITTED = FITTED.replace("policy=poly", "max_batches=2")

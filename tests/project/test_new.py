@@ -13,7 +13,7 @@ from numba_darknet.formats.datafile import read_data
 from numba_darknet.formats.dataset import read_dataset
 from numba_darknet.formats.ignored import read_ignored
 from numba_darknet.formats.lists import read_list
-from numba_darknet.model import Model, read_graph
+from numba_darknet.model.model import Model, read_graph
 
 NEW = "new", "set", "--model", "model.cfg"
 

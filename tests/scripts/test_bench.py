@@ -10,12 +10,12 @@ import standard_races as command
 from support.conformance import relative_error
 
 import numba_darknet as nd
-from numba_darknet.model import Model, read_graph
-from numba_darknet.race import inference
-from numba_darknet.race.checking import judge
-from numba_darknet.race.contest import OURS
-from numba_darknet.race.inputs import pictures
-from numba_darknet.race.timing import Schedule
+from numba_darknet.model.model import Model, read_graph
+from numba_darknet.profiling.race import inference
+from numba_darknet.profiling.race.checking import judge
+from numba_darknet.profiling.race.contest import OURS
+from numba_darknet.profiling.race.inputs import pictures
+from numba_darknet.profiling.race.timing import Schedule
 
 BENCH = Path(__file__).resolve().parents[2] / "scripts" / "bench"
 needs_torch = pytest.mark.skipif(find_spec("torch") is None, reason="needs PyTorch")
@@ -152,7 +152,7 @@ def test_bad_flags_are_explained(flag, message, bench):
 
 @needs_torch
 def test_random_weights_have_batch_norm_fitted_to_the_input(files):
-    from numba_darknet.race.inputs import NORM_BIAS, write_random_weights
+    from numba_darknet.profiling.race.inputs import NORM_BIAS, write_random_weights
 
     cfg, weights = files
     cfg.write_text("\n".join([SECTIONS[0], conv(8, 3), conv(8, 3, "linear")]))
@@ -165,7 +165,7 @@ def test_random_weights_have_batch_norm_fitted_to_the_input(files):
 
 @needs_torch
 def test_the_twins_step_changes_every_parameter_and_lowers_its_loss(files):
-    from numba_darknet.race.twin import Twin
+    from numba_darknet.profiling.race.twin import Twin
 
     graph = read_graph(files[0], {"learning_rate": 0.01, "decay": 0})
     twin, x = Twin(Model(graph, files[1], training=False)), pictures(graph, 2)

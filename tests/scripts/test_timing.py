@@ -2,9 +2,9 @@ from itertools import groupby
 
 import pytest
 
-from numba_darknet.race.contest import OURS, Entry, Heat, Ratio, Result, Timing
-from numba_darknet.race.report import result_text
-from numba_darknet.race.timing import Schedule, summarise, take_turns
+from numba_darknet.profiling.race.contest import OURS, Entry, Heat, Ratio, Result, Timing
+from numba_darknet.profiling.race.report import result_text
+from numba_darknet.profiling.race.timing import Schedule, summarise, take_turns
 
 
 def result_of(times, cores_of_others=None):

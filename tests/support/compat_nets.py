@@ -3,7 +3,7 @@
 import numpy as np
 
 from numba_darknet.errors import without_warnings
-from numba_darknet.model import Model, read_graph
+from numba_darknet.model.model import Model, read_graph
 
 
 def conv(filters, activation="leaky", size=1, stride=1, norm=1):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import numba_darknet as nd
-from numba_darknet.model import read_graph
+from numba_darknet.model.model import read_graph
 
 ROOT = Path(__file__).resolve().parents[1] / "conformance"
 

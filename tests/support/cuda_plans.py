@@ -14,7 +14,7 @@ from numba_darknet.kernels.language import Floats
 from numba_darknet.kernels.passes import PASSES, Elementwise
 from numba_darknet.kernels.tensor import Tensor
 from numba_darknet.kernels.update import ROW, RowScaling, scale_gradients
-from numba_darknet.model import Model, read_graph
+from numba_darknet.model.model import Model, read_graph
 from numba_darknet.plan.inference import plan_inference
 from numba_darknet.plan.training import plan_training
 from numba_darknet.targets.choice import open_target

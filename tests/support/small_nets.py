@@ -3,7 +3,7 @@
 import numpy as np
 
 import numba_darknet as nd
-from numba_darknet.model import Model, read_graph
+from numba_darknet.model.model import Model, read_graph
 from numba_darknet.training.engine import Engine
 
 LINEAR_LOCAL = "[local]\nactivation=linear\nfilters={}\n"

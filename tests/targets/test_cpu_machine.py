@@ -11,7 +11,7 @@ from support.conformance import ROOT, check_case
 from support.convolutions import check_convolution, check_first_convolution
 
 from numba_darknet.kernels.language import Width
-from numba_darknet.model import Model, read_graph
+from numba_darknet.model.model import Model, read_graph
 from numba_darknet.plan.inference import plan_inference
 from numba_darknet.targets.cpu import machine, target
 from numba_darknet.targets.cpu.pool import REPLAY

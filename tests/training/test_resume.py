@@ -32,7 +32,7 @@ from support.runs import (
 
 import numba_darknet as nd
 from numba_darknet.errors import DarknetWarning
-from numba_darknet.training.detector_task import DetectorTask
+from numba_darknet.training.tasks.detector import DetectorTask
 
 pytestmark = pytest.mark.filterwarnings("error::numba_darknet.errors.DarknetWarning")
 VERSION_1 = Path(__file__).parent / "state-version-1"

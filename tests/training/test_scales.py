@@ -7,13 +7,13 @@ import pytest
 from support.runs import CFG, figures, interrupted_in, make_project, train, weights_files
 
 import numba_darknet as nd
-from numba_darknet.model import read_graph
+from numba_darknet.model.model import read_graph
 from numba_darknet.targets.cpu.loader import loader
 from numba_darknet.targets.cpu.target import CpuTarget
 from numba_darknet.training import job
-from numba_darknet.training.detector_task import DetectorTask
 from numba_darknet.training.engine import Engine
 from numba_darknet.training.scales import Scales
+from numba_darknet.training.tasks.detector import DetectorTask
 
 RANDOM = {"yolo.random": 1, "resize_step": 8}
 

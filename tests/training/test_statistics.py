@@ -9,7 +9,7 @@ from support.command import run_nd
 from support.runs import CFG, FINAL, append, interrupted_in, make_project, train
 
 import numba_darknet as nd
-from numba_darknet.model import Model, read_graph
+from numba_darknet.model.model import Model, read_graph
 
 PLAIN = {"hue": 0, "flip": 0, "yolo.jitter": 0, "0.size": 1, "0.stride": 1, "0.pad": 0}
 

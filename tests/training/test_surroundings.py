@@ -13,7 +13,7 @@ from support.runs import FINAL, LAST, ND, TRAIN, before_step, make_project, metr
 
 import numba_darknet as nd
 from numba_darknet.data.loader import Loader
-from numba_darknet.training import launching, ranks
+from numba_darknet.training.distributed import launching, ranks
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="SIGHUP, /dev/full and mpiexec")
 

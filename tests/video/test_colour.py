@@ -10,7 +10,7 @@ from PIL import Image
 from support.footage import read_frames, write_video
 
 import numba_darknet as nd
-from numba_darknet.network import Network
+from numba_darknet.inference.network import Network
 from numba_darknet.video.reading import read_video
 
 # FFmpeg's number for each matrix, and its weights of red and blue.

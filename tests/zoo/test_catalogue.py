@@ -12,7 +12,7 @@ from support.offline import local_only
 
 import numba_darknet as nd
 from numba_darknet import zoo
-from numba_darknet.model import read_graph
+from numba_darknet.model.model import read_graph
 from numba_darknet.zoo.catalogue import MODELS
 from numba_darknet.zoo.checking import check
 from numba_darknet.zoo.classes import coco_names

@@ -13,7 +13,7 @@ from support.command import run_nd
 from support.model_site import BACKBONE, CFG, WEIGHTS, kept
 
 import numba_darknet as nd
-from numba_darknet.model import Model, read_graph
+from numba_darknet.model.model import Model, read_graph
 
 NAME, CFG_FILE, FILE = "yolov7-tiny", "yolov7-tiny.cfg", "yolov7-tiny.weights"
 

@@ -20,8 +20,8 @@ from numba_darknet.formats.datafile import DataFile, read_data
 from numba_darknet.formats.names import read_names
 
 if TYPE_CHECKING:
-    from numba_darknet.network import Network
-    from numba_darknet.results import Label
+    from numba_darknet.inference.network import Network
+    from numba_darknet.postprocess.results import Label
 
 group = typer.Typer(no_args_is_help=True, help="Darknet's classifier train, valid and predict.")
 group.command("train", cls=ModelCommand)(train)
@@ -42,9 +42,9 @@ def predict(
     computing: options.DeviceOptions,
 ) -> None:
     """Print a picture's likeliest classes."""
-    from numba_darknet.classifier import label_count, require_classifier
-    from numba_darknet.model import read_graph
-    from numba_darknet.network import load
+    from numba_darknet.inference.network import load
+    from numba_darknet.model.classifier import label_count, require_classifier
+    from numba_darknet.model.model import read_graph
 
     check_sources([] if picture is None else [Path(picture)])
     data_file, graph = read_data(data), read_graph(cfg)

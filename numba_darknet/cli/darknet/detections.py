@@ -7,10 +7,10 @@ from typing import TextIO
 
 from numba_darknet.cli.detect_display import Pace
 from numba_darknet.cli.output import printable, show_error
-from numba_darknet.detection_job import Finding, Watcher
 from numba_darknet.errors import DarknetError
-from numba_darknet.predictions import Item
-from numba_darknet.results import Detection, corners
+from numba_darknet.inference.detection_job import Finding, Watcher
+from numba_darknet.inference.predictions import Item
+from numba_darknet.postprocess.results import Detection, corners
 
 
 class DetectionLines(Watcher):

@@ -26,7 +26,7 @@ from numba_darknet.formats.outputs import is_replaceable, refuse_losses
 from numba_darknet.video.sources import Camera, Video, file_of, live_source
 
 if TYPE_CHECKING:
-    from numba_darknet.network import Network
+    from numba_darknet.inference.network import Network
 
 _DRAWING = Path("predictions.jpg")
 _SPARE_LABELS = Path("predictions")
@@ -111,8 +111,8 @@ def _answer(
     json: str | None,
 ) -> None:
     from numba_darknet.cli.darknet.detections import DetectionLines
-    from numba_darknet.detection_job import DetectionJob
-    from numba_darknet.predictions import Item
+    from numba_darknet.inference.detection_job import DetectionJob
+    from numba_darknet.inference.predictions import Item
 
     lines = DetectionLines("-ext_output" in line_of(context).flags, json)
     asked = 0
@@ -173,8 +173,8 @@ def demo(
 ) -> None:
     """Print the objects in each frame of a video or a camera."""
     from numba_darknet.cli.darknet.detections import DetectionLines
-    from numba_darknet.detection_job import DetectionJob
-    from numba_darknet.predictions import Item, check_saved_files
+    from numba_darknet.inference.detection_job import DetectionJob
+    from numba_darknet.inference.predictions import Item, check_saved_files
 
     source = Camera(camera) if video is None else live_source(video) or Video(Path(video))
     check_sources([source])

@@ -9,9 +9,9 @@ from numba_darknet.cli.output import printable
 from numba_darknet.formats.files import atomic_write
 
 if TYPE_CHECKING:
+    from numba_darknet.evaluation.mean_ap import Evaluation
+    from numba_darknet.postprocess.top_k import Accuracy
     from numba_darknet.project.anchors import Anchors
-    from numba_darknet.scoring.mean_ap import Evaluation
-    from numba_darknet.scoring.top_k import Accuracy
 
 ANCHOR_FILES = "anchors.txt", "counters_per_class.txt"
 _MOST_CELLS = 32  # a width up to this counts the cells of a [region], not pixels

@@ -13,7 +13,7 @@ from numba_darknet.formats.datafile import read_data
 from numba_darknet.formats.files import atomic_write
 from numba_darknet.formats.lists import scan_list
 from numba_darknet.formats.outputs import is_replaceable
-from numba_darknet.model import read_graph
+from numba_darknet.model.model import read_graph
 from numba_darknet.training.history import MAP, TOP1, Record
 
 _FEWEST_BETWEEN_VALIDATIONS = 100

@@ -33,10 +33,10 @@ def valid(
     computing: options.DeviceOptions,
 ) -> None:
     """Write the detections on the validation pictures in VOC's or COCO's form."""
+    from numba_darknet.evaluation.coco_ids import darknets_ids
+    from numba_darknet.evaluation.submissions import CocoResults, voc_paths, write_voc
+    from numba_darknet.evaluation.validation import detect_all
     from numba_darknet.formats.outputs import prepare_outputs
-    from numba_darknet.formats.submissions import CocoResults, voc_paths, write_voc
-    from numba_darknet.scoring.coco_ids import darknets_ids
-    from numba_darknet.validation import detect_all
 
     data_file = read_data(data)
     kind = _kind_of_results(data_file)

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from numba_darknet.arguments import fraction, whole_number
 from numba_darknet.compat._rows import Array, suppress_in_place
 from numba_darknet.errors import Place
+from numba_darknet.inference.arguments import fraction, whole_number
 from numba_darknet.layers.heads.anchored import CLASSES, OBJECTNESS
-from numba_darknet.scoring.nms import ANY_OVERLAP, suppress
+from numba_darknet.postprocess.nms import ANY_OVERLAP, suppress
 
 Box = tuple[float, float, float, float]
 Listed = TypeVar("Listed", bound=Sequence[Any])

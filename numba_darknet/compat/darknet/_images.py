@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from numba_darknet.arguments import whole_number
 from numba_darknet.compat._bilinear import sample_planes
 from numba_darknet.data.resize import corners_aligned, fit, letterbox_window
 from numba_darknet.errors import Place
 from numba_darknet.formats.files import StrPath
 from numba_darknet.formats.pictures import read_picture
+from numba_darknet.inference.arguments import whole_number
 
 Planes = NDArray[np.float32]
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from numba_darknet.arguments import fraction, whole_number
 from numba_darknet.compat._rows import Array, head_rows
 from numba_darknet.compat.darknet._detections import DETECTION, DETNUMPAIR, detections_of
 from numba_darknet.compat.darknet._images import IMAGE, array_at, letterboxed, planes_of, stretched
@@ -18,10 +17,11 @@ from numba_darknet.formats.datafile import DataFile, read_data
 from numba_darknet.formats.files import StrPath
 from numba_darknet.formats.names import number_names, read_names
 from numba_darknet.graph.graph import Graph
+from numba_darknet.inference.arguments import fraction, whole_number
+from numba_darknet.inference.network import Network
 from numba_darknet.layers.heads.anchored import CLASSES, OBJECTNESS
 from numba_darknet.layers.heads.masked import Masked
-from numba_darknet.model import Model, read_graph
-from numba_darknet.network import Network
+from numba_darknet.model.model import Model, read_graph
 from numba_darknet.targets.choice import open_target
 
 AnyPath = StrPath | bytes

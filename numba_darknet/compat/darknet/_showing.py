@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from numba_darknet.drawing import legible_name
+from numba_darknet.plots.drawing import legible_name
 
 Colour = tuple[int, int, int]
 Found = Iterable[tuple[Any, Any, Sequence[float]]]

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from numba_darknet.arguments import real_array, whole_number
 from numba_darknet.compat._bilinear import sample_planes
 from numba_darknet.compat.dnn._resizing import resize_bytes
 from numba_darknet.errors import Place
+from numba_darknet.inference.arguments import real_array, whole_number
 
 Scalar = float | Sequence[float] | NDArray[Any] | None
 Size = Sequence[int] | None

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from numba_darknet.errors import Place
-from numba_darknet.scoring.nms import ANY_OVERLAP, suppress
+from numba_darknet.postprocess.nms import ANY_OVERLAP, suppress
 
 # OpenCV's bindings turn an empty vector into an empty tuple.
 Vector = NDArray[Any] | tuple[()]

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from numba_darknet.arguments import real_array
 from numba_darknet.compat._rows import Array, head_rows, suppress_in_place
 from numba_darknet.compat.dnn import _choices
 from numba_darknet.compat.dnn._blob import Scalar, per_channel
@@ -18,10 +17,11 @@ from numba_darknet.errors import Place
 from numba_darknet.graph.graph import Graph
 from numba_darknet.graph.head import Head
 from numba_darknet.graph.layer import Shape
+from numba_darknet.inference.arguments import real_array
 from numba_darknet.layers.heads.anchored import CLASSES, OBJECTNESS
-from numba_darknet.model import Model
+from numba_darknet.model.model import Model
+from numba_darknet.system.forking import no_fork
 from numba_darknet.targets.base import Target
-from numba_darknet.targets.forking import no_fork
 
 
 class Pruning(NamedTuple):

@@ -16,7 +16,7 @@ from numba_darknet.formats.files import StrPath
 from numba_darknet.graph.graph import build_graph
 from numba_darknet.layers import REGISTRY
 from numba_darknet.layers.common.batch_norm import EPSILON
-from numba_darknet.model import Model
+from numba_darknet.model.model import Model
 
 Source = StrPath | bytes | bytearray | memoryview | NDArray[np.uint8]
 

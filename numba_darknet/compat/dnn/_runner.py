@@ -12,8 +12,8 @@ from numba_darknet.errors import DarknetError, Place
 from numba_darknet.graph.graph import Graph, resized, sizes_that_work
 from numba_darknet.graph.head import Head
 from numba_darknet.graph.layer import INPUT, Shape, SizeError
-from numba_darknet.model import Model
-from numba_darknet.network import Network
+from numba_darknet.inference.network import Network
+from numba_darknet.model.model import Model
 from numba_darknet.targets.base import Target
 
 # Each plan holds a packed copy of the weights.

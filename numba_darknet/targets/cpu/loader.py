@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+from numba_darknet.system.forking import no_fork
 from numba_darknet.targets.cache import KernelCache, Variant
 from numba_darknet.targets.cpu.machine import Machine, this_machine
-from numba_darknet.targets.forking import no_fork
 
 COMPILER_MODULES = "codegen", "dot_code", "instructions", "word_code"
 PREFIX = "nd_"  # of a kernel's symbol, before its cache key

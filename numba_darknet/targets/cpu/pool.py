@@ -10,12 +10,12 @@ import numpy as np
 
 from numba_darknet.kernels.language import Words
 from numba_darknet.kernels.records import layout_of, pack
+from numba_darknet.system.forking import no_fork
 from numba_darknet.targets.base import aligned_zeros
 from numba_darknet.targets.cache import Variant
 from numba_darknet.targets.cpu.loader import NativeKernel, keep_for_ever, loader
 from numba_darknet.targets.cpu.machine import usable_cores
 from numba_darknet.targets.cpu.replay import CONTROL_WORDS, Crew, take_part
-from numba_darknet.targets.forking import no_fork
 
 REPLAY = Variant(take_part, layout_of(Crew(Words(), 0, 0)))
 

@@ -16,7 +16,7 @@ from support.conformance import check_case
 from support.runs import make_project, train
 
 import numba_darknet as nd
-from numba_darknet.model import read_graph
+from numba_darknet.model.model import read_graph
 from numba_darknet.targets import choice
 from numba_darknet.targets.choice import open_target
 from numba_darknet.targets.cuda import discovery, driver, transfers

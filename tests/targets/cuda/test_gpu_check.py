@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support.conformance import ROOT, cases
 
-from numba_darknet.race.contest import Contest
+from numba_darknet.profiling.race.contest import Contest
 
 
 @pytest.fixture

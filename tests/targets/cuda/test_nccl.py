@@ -8,9 +8,9 @@ import pytest
 
 from numba_darknet.errors import DarknetWarning
 from numba_darknet.targets.cuda import nccl
-from numba_darknet.training import exchange
+from numba_darknet.training.distributed import exchange
+from numba_darknet.training.distributed.ranks import Ranks
 from numba_darknet.training.engine import Engine
-from numba_darknet.training.ranks import Ranks
 from numba_darknet.training.snapshot import take_snapshot
 
 UNIQUE = bytes(range(128))

@@ -89,7 +89,7 @@ def test_every_tile_assembles_without_spills_or_float64(precision, shape):
 @pytest.mark.slow
 @pytest.mark.parametrize("precision", ["fp32", "tf32", "fp16"])
 def test_a_detectors_kernels_assemble_at_full_size(precision):
-    from numba_darknet.demo.stock import stock_cfg
+    from numba_darknet.model.stock import stock_cfg
 
     target = open_target("cuda-sim", 1, precision, None)
     for variant in variants_of(stock_cfg("yolov4-tiny"), target, train=precision != "fp16"):

@@ -1,0 +1,1 @@
+"""`Network`, and the jobs that run one over pictures, videos and texts."""

@@ -1,0 +1,195 @@
+"""Detecting in many pictures and frames, while threads decode the next and save the last."""
+
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numba_darknet.errors import DarknetError, Place
+from numba_darknet.formats.files import make_folder
+from numba_darknet.formats.growing import JsonList
+from numba_darknet.formats.names import is_hidden
+from numba_darknet.formats.outputs import is_replaceable
+from numba_darknet.formats.pictures import read_picture
+from numba_darknet.inference import predictions
+from numba_darknet.inference.network import Network
+from numba_darknet.inference.predictions import Item
+from numba_darknet.plots.drawing import draw
+from numba_darknet.postprocess.results import Detection
+from numba_darknet.system.background import Task, WorkBehind, read_ahead, work_ahead
+from numba_darknet.system.interrupts import deferred_interrupts
+from numba_darknet.video.sources import Camera, Footage, Video
+
+if TYPE_CHECKING:
+    from numba_darknet.video.frames import Frame
+
+Pixels = NDArray[np.uint8]
+
+_SAVERS = 2
+_MOST_UNSAVED = 3
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The result for a picture, or for a frame."""
+
+    item: Item
+    detections: list[Detection]
+    size: tuple[int, int]
+    seconds: float  # that the network took
+    frame: "Frame | None"
+
+
+class Watcher:
+    """What a job tells whoever shows it. This one shows nothing."""
+
+    def found(self, finding: Finding) -> None: ...
+
+    def footage_done(self, item: Item, seconds: float) -> None:
+        """Its frames, if it had any, are found and saved; `seconds` is the time for all that."""
+
+    def failed(self, error: DarknetError) -> None:
+        """A source cannot be read, or not to its end."""
+
+
+@dataclass
+class DetectionJob:
+    net: Network
+    watcher: Watcher
+    json: JsonList = field(default_factory=lambda: JsonList(None))
+    thresh: float = 0.25
+    nms: float = 0.45
+    letterbox: bool | None = None
+    time_limit: float | None = None  # in seconds, for each video or camera
+    boxes_drawn: bool = True
+    overwrite: bool = False
+    is_futile: Callable[[], bool] = lambda: False  # whether nobody would get any more results
+    unreadable: int = field(default=0, init=False)
+    _frame_id: int = field(default=0, init=False)
+
+    def run(self, items: Sequence[Item]) -> None:
+        """Ctrl-C and its like complete the files, and then raise KeyboardInterrupt."""
+        pictures = (item.source for item in items if isinstance(item.source, Path))
+        is_drawn = any(item.drawing for item in items)
+        read = partial(read_picture, channels=self.net._graph.input.c, padded=not is_drawn)
+        with (
+            deferred_interrupts() as stopped,
+            closing(work_ahead(read, pictures)) as reads,
+            WorkBehind(_SAVERS, _MOST_UNSAVED) as saving,
+        ):
+            for item in items:
+                if isinstance(item.source, Path):
+                    self._picture(item, next(reads), saving)
+                else:
+                    self._footage(item, item.source, saving, stopped)
+                if stopped():
+                    raise KeyboardInterrupt
+                if self.is_futile():
+                    return
+
+    def _picture(self, item: Item, read: Task[Pixels], saving: WorkBehind) -> None:
+        self._frame_id += 1
+        try:
+            pixels = read.result()
+        except DarknetError as error:
+            self._fail(error)
+            return
+        found = self._detect(item, pixels)
+        if item.drawing or item.labels:
+            saving.submit(self._save, pixels, found, item.drawing, item.labels)
+
+    def _footage(
+        self, item: Item, source: Footage, saving: WorkBehind, stopped: Callable[[], bool]
+    ) -> None:
+        from numba_darknet.video.writing import VideoWriter
+
+        ids_before, start = self._frame_id, time.perf_counter()
+        with ExitStack() as stack:
+            encoding = None
+            frames = stack.enter_context(closing(_frames_of(source, stopped)))
+            for frame in self._as_far_as_readable(frames):
+                if encoding is None:
+                    start = time.perf_counter()  # a camera takes a while to wake
+                    item = predictions.with_own_names(item)
+                    if item.labels:
+                        make_folder(item.labels)
+                    if item.drawing:
+                        writer = stack.enter_context(closing(VideoWriter(item.drawing, frame)))
+                    encoding = stack.enter_context(WorkBehind(1, _MOST_UNSAVED))
+                self._frame_id = ids_before + frame.number
+                found = self._detect(item, frame.pixels, frame)
+                labels = item.labels / f"{frame.number:06}.txt" if item.labels else None
+                still = Path(f"{item.stills}_{frame.number:08}.jpg") if item.stills else None
+                if labels or still:
+                    saving.submit(self._save, frame.pixels, found, still, labels)
+                if item.drawing:
+                    image = saving.submit(self._draw, frame.pixels, found)
+                    encoding.submit(writer.add, frame, image.result)
+                is_late = time.perf_counter() - start >= (self.time_limit or np.inf)
+                if is_late or stopped() or self.is_futile():
+                    break
+        self.watcher.footage_done(item, time.perf_counter() - start)
+
+    def _as_far_as_readable(self, frames: Iterator["Frame"]) -> Iterator["Frame"]:
+        try:
+            yield from frames
+        except DarknetError as error:
+            self._fail(error)
+
+    def _fail(self, error: DarknetError) -> None:
+        self.unreadable += 1
+        self.json.begin()
+        self.watcher.failed(error)
+
+    def _detect(self, item: Item, pixels: Pixels, frame: "Frame | None" = None) -> list[Detection]:
+        start = time.perf_counter()
+        shown = frame.as_shown() if frame else pixels
+        found = self.net.detect(shown, self.thresh, self.nms, self.letterbox)
+        seconds = time.perf_counter() - start
+        if shown is not pixels:
+            scales = np.tile(np.divide(pixels.shape[1::-1], shown.shape[1::-1]), 2)
+            found = [replace(one, xyxy=tuple((scales * one.xyxy).tolist())) for one in found]
+        found = [one for one in found if not is_hidden(one.name)]
+        when = None if frame is None else float(frame.time)
+        if self.json.is_wanted:
+            self.json.add(predictions.frame_record(self._frame_id, item.name, found, when))
+        size = pixels.shape[1], pixels.shape[0]
+        self.watcher.found(Finding(item, found, size, seconds, frame))
+        return found
+
+    def _draw(self, pixels: Pixels, found: list[Detection]) -> Pixels:
+        return draw(pixels, found if self.boxes_drawn else [])
+
+    def _save(
+        self, pixels: Pixels, found: list[Detection], drawing: Path | None, labels: Path | None
+    ) -> None:
+        if drawing and self._may_write(drawing):
+            predictions.save_drawing(drawing, self._draw(pixels, found))
+        if labels and self._may_write(labels):
+            predictions.save_labels(labels, found)
+
+    def _may_write(self, path: Path) -> bool:
+        """The files were checked at the start, but people correct labels while a long job runs."""
+        if self.overwrite or is_replaceable(path):
+            return True
+        Place(path).warn("it was changed while this command ran, so it is kept as it is.")
+        return False
+
+
+def _frames_of(source: Footage, stopped: Callable[[], bool]) -> Generator["Frame"]:
+    from numba_darknet.video.live import read_camera
+    from numba_darknet.video.reading import read_video
+    from numba_darknet.video.remote import read_address
+
+    if isinstance(source, Video):
+        return read_ahead(read_video(source.path))
+    # Not ahead: a live frame that waits goes stale.
+    if isinstance(source, Camera):
+        return read_camera(source, stopped)
+    return read_address(source, stopped)

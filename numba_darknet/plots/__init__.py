@@ -1,0 +1,1 @@
+"""Everything that draws: boxes on pictures, charts and contact sheets."""

@@ -1,0 +1,42 @@
+"""The other inference engines. Each module has `start(job)`, which returns a forward function."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from numba_darknet import DarknetError
+from numba_darknet.export.onnx_file import to_onnx
+from numba_darknet.model.model import Model
+from numba_darknet.profiling.race.contest import CannotRun, Forward
+
+PEERS = ("ncnn", "openvino", "onnxruntime", "opencv")
+
+
+@dataclass(frozen=True)
+class Job:
+    """`outputs` are layers, and `folder` takes the files that a peer needs."""
+
+    model: Model
+    outputs: list[int]
+    threads: int
+    folder: Path
+
+    def onnx(self) -> bytes:
+        try:
+            return to_onnx(self.model, self.outputs)
+        except DarknetError as error:
+            raise CannotRun(str(error).splitlines()[0]) from None
+
+
+def require(module: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        missing = isinstance(error, ModuleNotFoundError) and error.name == module
+        raise CannotRun(f"{module} is not installed" if missing else f"{module}: {error}") from None
+
+
+def start_peer(name: str, job: Job) -> Forward:
+    forward: Forward = import_module(f"{__name__}.{name}").start(job)
+    return forward

@@ -1,0 +1,1 @@
+"""The host: background threads, forks and signals."""

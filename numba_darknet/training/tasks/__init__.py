@@ -1,0 +1,1 @@
+"""What is particular to training a detector, a classifier or a char-RNN."""
