@@ -234,11 +234,6 @@ def scatter(target: Floats, step: int, value: Vec, count: int) -> None:
     compiled_only()
 
 
-def transpose(values: Registers) -> None:
-    """Lane j of register i becomes lane i of register j, in as many registers as lanes."""
-    compiled_only()
-
-
 def lookup(table: Floats | Bytes, indices: Vec) -> Vec:
     """`table[index]` for each lane's whole-numbered index."""
     compiled_only()

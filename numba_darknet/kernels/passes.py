@@ -9,6 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from numba_darknet.kernels.language import Floats, Function, Lanes, Registers, device
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Extent, Tensor
@@ -163,6 +166,9 @@ class Product:
     filters: Filters
     weights_change: bool = False  # in training, where a costly repacking must pay off in one step
     locality: Locality | None = None
+    frugal: bool = False  # packed filters should take little more room than the weights
+    # The lowest and highest value of each of the source's channels, if 8 bits may stand for them.
+    ranges: NDArray[np.float32] | None = None
 
     @property
     def flops(self) -> int:

@@ -8,17 +8,11 @@ from collections.abc import Callable
 
 from numba_darknet.kernels import winograd_transforms as transforms
 from numba_darknet.kernels.language import (
-    Floats,
-    Lanes,
     Registers,
-    device,
-    gather,
-    registers,
-    unroll,
 )
 from numba_darknet.kernels.passes import Filters, Source, Window
 from numba_darknet.kernels.records import Fixed, Record
-from numba_darknet.kernels.tensor import Extent, Pixel, ceil_div
+from numba_darknet.kernels.tensor import Extent, ceil_div
 
 Transform = Callable[[Registers, int, int], None]
 
@@ -68,22 +62,6 @@ STRIDED = Method(
 METHODS = F2, F3, F4, STRIDED
 
 
-class Transformed(Record):
-    """Filters laid out [point][panel][depth][column], with `point_step` floats for each point."""
-
-    data: Floats
-    count: int
-    columns: int
-    point_step: int
-    first_column: int
-
-
-class FilterTransform(Record):
-    method: Method
-    filters: Filters
-    transformed: Transformed
-
-
 def applies(method: Method, source: Source, window: Window, filters: Filters) -> bool:
     steps = window.stride_y, window.stride_x, window.dilation_y, window.dilation_x
     return (
@@ -91,28 +69,5 @@ def applies(method: Method, source: Source, window: Window, filters: Filters) ->
         and steps == (method.stride, method.stride, 1, 1)
         and filters.group_depth == filters.depth
         and source.channel_step == 1
+        and (filters.tap_y_step, filters.tap_x_step) in ((3, 1), (-3, -1))
     )
-
-
-@device
-def transform_filters(a: FilterTransform, place: Pixel, c: Lanes) -> None:
-    """A place is a panel and an input channel; the lanes are columns of that panel."""
-    filters, out, side = a.filters, a.transformed, a.method.side
-    first = out.first_column + place.image * out.columns
-    count = filters.columns - first - c.first
-    if count <= 0:
-        return
-    weights = filters.data + (
-        (first + c.first) * filters.column_step + place.x * filters.depth_step
-    )
-    scale = filters.scale[first + c] if filters.scaled else 1.0
-    v = registers(c)
-    for ty in unroll(3):
-        for tx in unroll(3):
-            tap = weights + (ty * filters.tap_y_step + tx * filters.tap_x_step)
-            v[ty * side + tx] = gather(tap, filters.column_step, c, count) * scale
-        a.method.spread_filter(v, ty * side, 1)
-    for x in unroll(side):
-        a.method.spread_filter(v, x, side)
-        for y in unroll(side):
-            out.data[(y * side + x) * out.point_step + place.at * out.columns + c] = v[y * side + x]

@@ -2,7 +2,8 @@
 
 A patch of m + 2 values and a filter of three each become m + 2 points, whose products become m
 outputs. The points are the first of 0, 1, -1, 2 and -2, and infinity. That keeps the error near
-1e-6 of the result.
+1e-6 of the result. The factors are shared out so that a filter's points are of similar size, since
+in 16 bits they have one scale.
 """
 
 from numba_darknet.kernels.language import Registers, Vec, device
@@ -70,7 +71,7 @@ def spread_patch_4(v: Registers, first: int, step: int) -> None:
 def spread_filter_4(v: Registers, first: int, step: int) -> None:
     g0, g1, g2 = v[first], v[first + step], v[first + 2 * step]
     near, far = (g0 + g2) * (-1 / 6), g0 * (1 / 24) + g2 * (1 / 6)
-    v[first], v[first + 5 * step] = g0 * 0.25, g2
+    v[first], v[first + 5 * step] = g0 * 0.25, g2 * 0.25
     v[first + step], v[first + 2 * step] = near - g1 * (1 / 6), near + g1 * (1 / 6)
     v[first + 3 * step], v[first + 4 * step] = far + g1 * (1 / 12), far - g1 * (1 / 12)
 
@@ -81,7 +82,7 @@ def collect_outputs_4(v: Registers, first: int, step: int) -> None:
     far_sum, far_gap = _sum_and_gap(v[first + 3 * step], v[first + 4 * step])
     v[first] = v[first] + near_sum + far_sum
     v[first + step], v[first + 2 * step] = near_gap + 2 * far_gap, near_sum + 4 * far_sum
-    v[first + 3 * step] = near_gap + 8 * far_gap + v[first + 5 * step]
+    v[first + 3 * step] = near_gap + 8 * far_gap + 4 * v[first + 5 * step]
 
 
 @device
@@ -109,7 +110,7 @@ def collect_strided_outputs(v: Registers, first: int, step: int) -> None:
 
 @device
 def spread_deltas_4(v: Registers, first: int, step: int) -> None:
-    """Four deltas become six points: the transpose of `collect_outputs_4`."""
+    """Four deltas become six points: the transpose of `collect_outputs_4`, but for its 4."""
     d0, d1, d2, d3 = v[first], v[first + step], v[first + 2 * step], v[first + 3 * step]
     v[first + step], v[first + 2 * step] = _sum_and_gap(d0 + d2, d1 + d3)
     v[first + 3 * step], v[first + 4 * step] = _sum_and_gap(d0 + 4 * d2, 2 * d1 + 8 * d3)
@@ -118,7 +119,7 @@ def spread_deltas_4(v: Registers, first: int, step: int) -> None:
 
 @device
 def collect_gradient_4(v: Registers, first: int, step: int) -> None:
-    """Six points become the gradients of three taps: the transpose of `spread_filter_4`."""
+    """Six points become the gradients of three taps: the transpose of `spread_filter_4`, likewise."""
     near_sum, near_gap = _sum_and_gap(v[first + step], v[first + 2 * step])
     far_sum, far_gap = _sum_and_gap(v[first + 3 * step], v[first + 4 * step])
     v[first] = v[first] * 0.25 - near_sum * (1 / 6) + far_sum * (1 / 24)

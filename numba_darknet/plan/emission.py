@@ -2,11 +2,12 @@
 
 import weakref
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from numba_darknet.graph.emitter import Cost, Truth
 from numba_darknet.graph.graph import Graph, Node
@@ -20,6 +21,8 @@ from numba_darknet.plan.storage import Storage
 from numba_darknet.targets.base import ALIGNMENT, Launch, Target
 
 ParamKey = tuple[int, str]  # a layer's index and an array's name
+# For each layer that may multiply in 8 bits, the lowest and highest values of its input's channels.
+Ranges = Mapping[int, NDArray[np.float32]]
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,9 @@ class Emission:
         storage: Storage,
         params: Mapping[ParamKey, Floats],
         lessons: Lessons | None = None,
+        ranges: Ranges | None = None,
     ) -> None:
+        self._ranges: Mapping[Any, NDArray[np.float32]] = ranges or {}
         self.graph, self.target, self.rows, self.storage = graph, target, rows, storage
         self.params, self.lessons = params, lessons
         graph.check_countable(self.extent(INPUT).pixels, graph.input.c)
@@ -63,9 +68,11 @@ class Emission:
         return self._emitters.setdefault(node.index, LayerEmitter(weakref.proxy(self), node))
 
     def emit(self, work: Work, layer: int | None, once: bool = False) -> None:
-        scheduled = self.target.schedule(work)
         if isinstance(work, Product):
-            scheduled = self._packings.shared(work, scheduled)
+            work = replace(work, ranges=self._ranges.get(layer))
+            scheduled = self._packings.schedule(work, self.target)
+        else:
+            scheduled = self.target.schedule(work)
         for launch in *scheduled.prepare, *scheduled.launches:
             launch.layer = layer
         max(scheduled.launches, key=lambda launch: launch.flops).work = work

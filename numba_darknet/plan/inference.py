@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from numba_darknet.graph.graph import Graph
 from numba_darknet.kernels.copies import export
 from numba_darknet.kernels.language import Buffer, Floats
+from numba_darknet.kernels.passes import Product
 from numba_darknet.kernels.tensor import Tensor
 from numba_darknet.plan.cascading import cascaded
-from numba_darknet.plan.emission import Emission, ParamKey
+from numba_darknet.plan.emission import Emission, ParamKey, Ranges
 from numba_darknet.plan.memory import Demands
 from numba_darknet.plan.storage import Storage
 from numba_darknet.targets.base import Launch, Target
@@ -26,7 +27,7 @@ class InferencePlan:
     prepare: list[Launch]
     forward: list[Launch]
     states: list[Tensor]
-    weights: set[Buffer]  # those that are only packed, value by value, so need no copy on the host
+    weights: set[Buffer]  # those that only products read, value by value: they need no copy
 
     @property
     def demands(self) -> Demands:
@@ -40,6 +41,7 @@ def plan_inference(
     target: Target,
     rows: int,
     outputs: Sequence[int],
+    ranges: Ranges | None = None,
 ) -> InferencePlan:
     graph = cascaded(graph)
     nodes = graph.needed_nodes(outputs)
@@ -48,7 +50,7 @@ def plan_inference(
     buffers = {key: Buffer(array.size, True, array) for key, array in arrays.items()}
     params = {key: Floats(buffer) for key, buffer in buffers.items()}
     storage = Storage(graph, nodes, target.granule, outputs)
-    emission = Emission(graph, target, rows, storage, params)
+    emission = Emission(graph, target, rows, storage, params, ranges=ranges)
     results = {}
     for node in nodes:
         if node.index not in storage.fused:
@@ -59,5 +61,6 @@ def plan_inference(
             emission.emit(export(y, planes), node.index)
     forward, states = target.chained(emission.launches), [*emission.states.values()]
     weights = {buffer for (_, name), buffer in buffers.items() if name == "weights"}
-    weights -= {buffer for launch in forward for buffer in launch.buffers}
+    others = (launch for launch in forward if not isinstance(launch.work, Product))
+    weights -= {buffer for launch in others for buffer in launch.buffers}
     return InferencePlan(emission.input, results, emission.prepare, forward, states, weights)

@@ -9,19 +9,30 @@ from dataclasses import replace
 from numba_darknet.kernels.language import Floats
 from numba_darknet.kernels.passes import Product
 from numba_darknet.plan.buffers import moved
-from numba_darknet.targets.base import Launch, Scheduled
+from numba_darknet.targets.base import Launch, Scheduled, Target
+
+# Packed for speed, filters can be several times their size. Past this many floats of them, a plan
+# asks for frugal products, so that a large network takes about twice the memory of its weights.
+GENEROUS_FLOATS = 32 << 20
 
 
 class Packings:
     def __init__(self) -> None:
         self._first: dict[Hashable, list[Launch]] = {}
+        self._frugal: dict[Hashable, bool] = {}
+        self._floats = 0
 
-    def shared(self, work: Product, scheduled: Scheduled) -> Scheduled:
-        """`scheduled`, or if an earlier product packs the same, its launches reading that."""
+    def schedule(self, work: Product, target: Target) -> Scheduled:
+        """If an earlier product packs the same, the launches read what that one packed."""
         records = work.filters, work.window, work.over, replace(work.source, data=Floats())
         key = work.weights_change, *(tuple(vars(record).values()) for record in records)
+        frugal = self._frugal.setdefault(key, self._floats > GENEROUS_FLOATS)
+        scheduled = target.schedule(replace(work, frugal=True) if frugal else work)
         earlier = self._first.setdefault(key, scheduled.prepare)
         if earlier is scheduled.prepare:
+            self._floats += sum(
+                b.floats for one in earlier for b in one.buffers if b.initial is None
+            )
             return scheduled
         same = {
             own: other

@@ -31,6 +31,7 @@ class Launch:
     scratch: int = 0  # floats of private memory that a worker needs
     layer: int | None = None
     performed_share: float = 1.0  # of `flops`, which are those of the direct sum
+    numbers: str = "fp32"  # the kind that it multiplies
     work: Work | None = None  # what it does, unless it only assists another launch
     can_wait: bool = False  # it only adds sums to a gradient, and touches no tensor that it names
     chain: object = None  # launches in a row that have the same one may overlap in time

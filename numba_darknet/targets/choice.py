@@ -14,6 +14,7 @@ from numba_darknet.targets.cuda.discovery import (
 )
 
 MOST_THREADS = 1024
+PRECISIONS = "fp32", "half", "int8", "tf32", "fp16"
 # Without `workspace_mb`, one kernel's scratch may take this share of the free memory.
 WORKSPACE_SHARE = 0.25
 
@@ -31,20 +32,28 @@ def open_target(
         isinstance(workspace_mb, int | float) and workspace_mb >= 0
     ):
         raise Place("workspace_mb").error(f"{workspace_mb!r} will not do.", "Give 0 or more.")
-    if precision not in ("fp32", "tf32", "fp16"):
-        raise Place("precision").error(f"{precision!r} is unknown.", "Use fp32, tf32 or fp16.")
+    if precision not in PRECISIONS:
+        raise Place("precision").error(
+            f"{precision!r} is unknown.", "Use fp32, half or int8; on a GPU also tf32 or fp16."
+        )
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,9}|-sim)?", str(device)):
         raise Place("device").error(
             f"{device!r} is unknown.", "Use auto, cpu, cuda, cuda:N or cuda-sim."
         )
-    if training and precision == "fp16":
-        raise Place("precision").error("fp16 is for inference only.", "Train with tf32 or fp32.")
+    if training and precision in ("fp16", "int8"):
+        raise Place("precision").error(
+            f"{precision} is for inference only.", "Train with fp32 or half."
+        )
+    if precision == "int8" and device not in ("auto", "cpu"):
+        raise Place("precision").error("int8 is for the CPU only.", "On a GPU, use half.")
 
-    target = _cuda_target(device, precision)
+    target = None if precision == "int8" else _cuda_target(device, precision, training)
     if target is None:
-        if precision != "fp32":
-            raise Place("precision").error(f"{precision} needs a GPU's tensor cores.", "Use fp32.")
-        target = CpuTarget(threads)
+        if precision in ("tf32", "fp16"):
+            raise Place("precision").error(
+                f"{precision} needs a GPU's tensor cores.", "Use fp32 or half."
+            )
+        target = CpuTarget(threads, precision=precision)
     if workspace_mb is None:
         target.workspace.limit = WORKSPACE_SHARE * target.free_bytes()
     else:
@@ -52,17 +61,17 @@ def open_target(
     return target
 
 
-def _cuda_target(device: str, precision: str) -> Target | None:
+def _cuda_target(device: str, precision: str, training: bool) -> Target | None:
     if device == "cuda-sim":
         from numba_darknet.targets.cuda_sim.target import SimulatedTarget
 
-        return SimulatedTarget(precision)
+        return SimulatedTarget(_tensor_core_mode(precision, training))
     if device == "cpu" or (device == "auto" and not has_extra()):
         return None
     try:
         if device == "auto":
-            return _first_usable_gpu(precision)
-        return gpu_target(int(device.partition(":")[2] or 0), precision)
+            return _first_usable_gpu(precision, training)
+        return gpu_target(int(device.partition(":")[2] or 0), precision, training)
     except Unusable as reason:
         if device != "auto":
             raise Place("device").error(reason.cause, reason.fix) from None
@@ -71,17 +80,22 @@ def _cuda_target(device: str, precision: str) -> Target | None:
         return None
 
 
-def _first_usable_gpu(precision: str) -> Target:
+def _tensor_core_mode(precision: str, training: bool) -> str:
+    """Gradients need tf32's range."""
+    return ("tf32" if training else "fp16") if precision == "half" else precision
+
+
+def _first_usable_gpu(precision: str, training: bool) -> Target:
     reasons = []
     for index in range(max(1, started_driver().get("cuDeviceGetCount"))):
         try:
-            return gpu_target(index, precision)
+            return gpu_target(index, precision, training)
         except Unusable as reason:
             reasons.append(reason)
     raise reasons[0]
 
 
-def gpu_target(index: int, precision: str) -> Target:
+def gpu_target(index: int, precision: str, training: bool = False) -> Target:
     """Raises `Unusable` with the reason why not."""
     driver = started_driver()
     if not has_extra():
@@ -91,10 +105,12 @@ def gpu_target(index: int, precision: str) -> Target:
     from numba_darknet.targets.cuda.target import CudaTarget
 
     gpu = open_gpu(driver, index)
+    if precision == "half" and gpu.chip.architecture < OLDEST_WITH_TENSOR_CORES:
+        precision = "fp32"  # the quickest that it has
     if precision != "fp32" and gpu.chip.architecture < OLDEST_WITH_TENSOR_CORES:
         raise Place("precision").error(
             f"{precision} needs compute capability {OLDEST_WITH_TENSOR_CORES / 10}, and "
             f"{gpu.chip.name} has {gpu.chip.architecture / 10}.",
             "Use fp32.",
         )
-    return CudaTarget(gpu, precision)
+    return CudaTarget(gpu, _tensor_core_mode(precision, training))

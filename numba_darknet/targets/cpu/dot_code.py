@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 
 from numba_darknet.targets.cpu import words
-from numba_darknet.targets.cpu.dots import MODELLED
+from numba_darknet.targets.cpu.dots import MODELLED, TWICE
 from numba_darknet.targets.lowering.arithmetic import Found
 from numba_darknet.targets.lowering.memory import Access
 from numba_darknet.targets.lowering.types import (
@@ -43,9 +43,13 @@ class BrainFloat(ir.Type):  # type: ignore[misc]
 class Operands:
     """The three vectors of a dot instruction, and the ways to read them."""
 
-    def __init__(self, call: Call, width: int) -> None:
+    def __init__(self, call: Call, first: int, width: int) -> None:
+        """They are `width` lanes of the call's operands, from `first` on."""
         self.call, self.builder, self.width = call, call.builder, width
-        self.totals, self.source, self.weights = (call.vector(i, width) for i in (1, 2, 3))
+        whole = (call.vector(i, call.kinds[1].width) for i in (1, 2, 3))
+        self.totals, self.source, self.weights = (
+            call.shuffle(value, value, range(first, first + width)) for value in whole
+        )
         self.floats, self.integers = ir.VectorType(F32, width), ir.VectorType(I32, width)
         self.bits = 32 * width
 
@@ -193,11 +197,15 @@ INSTRUCTIONS: dict[str, tuple[Callable[[Operands], Any], Callable[[Operands], An
 
 @defines(words.dot)
 def _dot(instruction: SettingType, totals: VecType, source: Any, weights: Any) -> Found:
-    name = instruction.value.removesuffix(MODELLED)
-    code = INSTRUCTIONS[name][name != instruction.value]
-    return totals, lambda call: call.builder.bitcast(
-        code(Operands(call, totals.width)), totals.llvm_type
-    )
+    name, *marks = instruction.value.split()
+    code = INSTRUCTIONS[name][MODELLED in marks]
+    width = totals.width // (2 if TWICE in marks else 1)
+
+    def emit(call: Call) -> Any:
+        parts = [code(Operands(call, first, width)) for first in range(0, totals.width, width)]
+        return call.builder.bitcast(call.concatenate(parts), totals.llvm_type)
+
+    return totals, emit
 
 
 @defines(words.from_int32)

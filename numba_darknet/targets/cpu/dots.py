@@ -8,7 +8,9 @@ from dataclasses import replace
 
 from numba_darknet.kernels.records import Fixed, Record
 
-MODELLED = " model"  # after an instruction's name: its portable model, which gives the same bits
+# After an instruction's name: its portable model, which gives the same bits; and two of it side by
+# side, on vectors twice as wide as the processor's.
+MODELLED, TWICE = "modelled", "twice"
 
 
 class Dot(Record):
@@ -26,23 +28,29 @@ class Dot(Record):
     scaled: bool = False
     dynamic: bool = False
     largest: Fixed = 0
+    spare_registers: Fixed = 0  # that it needs for products and constants
 
     @property
     def calibrated(self) -> bool:
         return self.scaled and not self.dynamic
 
-    def modelled(self) -> "Dot":
-        return replace(self, instruction=self.instruction + MODELLED)
+    @property
+    def suffix(self) -> str:
+        """For the name of a launch."""
+        return "" if self.count == 1 else f" {self.weight}"
+
+    def marked(self, mark: str) -> "Dot":
+        return replace(self, instruction=f"{self.instruction} {mark}")
 
 
 FMA = Dot("fma", "fp32", "fp32", 1)
 VDPBF16PS = Dot("vdpbf16ps", "bf16", "bf16", 2)
 BFDOT = Dot("bfdot", "bf16", "bf16", 2)
 VPDPWSSD = Dot("vpdpwssd", "int16", "int16", 2, scaled=True, dynamic=True)
-PMADDWD = replace(VPDPWSSD, instruction="pmaddwd")
+PMADDWD = replace(VPDPWSSD, instruction="pmaddwd", spare_registers=1)
 VPDPBUSD = Dot("vpdpbusd", "uint8", "int8", 4, scaled=True, largest=127)
 # It adds pairs of products in 16 bits, which 2 x 255 x 64 just fits.
-PMADDUBSW = replace(VPDPBUSD, instruction="pmaddubsw", largest=64)
+PMADDUBSW = replace(VPDPBUSD, instruction="pmaddubsw", largest=64, spare_registers=2)
 SDOT = replace(VPDPBUSD, instruction="sdot", source="int8")
 ALL_DOTS = VDPBF16PS, BFDOT, VPDPWSSD, PMADDWD, VPDPBUSD, PMADDUBSW, SDOT
 
@@ -66,7 +74,7 @@ def offered_dots(features: set[str], lanes: int, by_amd: bool) -> tuple[Offer, .
     elif {16: "avx512bw", 8: "avx2", 4: "ssse3"}[lanes] in features:
         adding = {16: 2.0, 8: 4 / 3, 4: 1.0}[lanes]
         found += [
-            (PMADDWD, 1.1 if by_amd else adding),
-            (PMADDUBSW, 2.0 if by_amd else 1.5 * adding),
+            (PMADDWD, 1.3 if by_amd else adding),
+            (PMADDUBSW, 2.2 if by_amd else 1.5 * adding),
         ]
     return tuple(found)

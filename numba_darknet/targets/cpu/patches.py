@@ -3,20 +3,22 @@
 from numba_darknet.kernels.language import (
     REGISTER_COUNT,
     Floats,
+    Vec,
     Words,
     device,
     divide,
     lanes,
     minimum,
     registers,
+    splat,
     unroll,
 )
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Pixel, ceil_div, padded
 from numba_darknet.kernels.winograd import Method
 from numba_darknet.targets.cpu.taps import Reach
-from numba_darknet.targets.cpu.tiles import Tile
-from numba_darknet.targets.cpu.words import distance, prefetch
+from numba_darknet.targets.cpu.tiles import Tile, add_to_row
+from numba_darknet.targets.cpu.words import distance, larger_square, prefetch
 
 CACHE_LINE = 16  # floats
 # A product's points lie in runs of this many channels, [run][row][channel]. A tile's rows are then
@@ -59,8 +61,11 @@ def transform_patch(
     out: Floats,
     out_step: int,
     run_step: int,
-) -> None:
-    """Channels `first` to `end` of `block`'s patch. Points lie `out_step` apart in `out`."""
+) -> Vec:
+    """Channels `first` to `end` of `block`'s patch. Points lie `out_step` apart in `out`.
+
+    Returns lanes whose sum is at least any point's sum of squares over these channels.
+    """
     source, side, pace = a.source, method.side, method.outputs * method.stride
     top, left = block.y * pace - a.window.pad_y, block.x * pace - a.window.pad_x
     outside, ahead = distance(source.data, a.zeros), pace * source.pixel_step
@@ -70,9 +75,10 @@ def transform_patch(
         for x in unroll(side):
             table[y * side + x] = offset if 0 <= left + x < width else outside
             offset += source.pixel_step
+    squares = splat(0.0, lanes(tile.width, 0))
     for channel in range(first, end, tile.lanes):
         c = lanes(tile.width, channel, end)
-        v = registers(c)
+        v, largest = registers(c), splat(0.0, c)
         for y in unroll(side):
             for x in unroll(side):
                 v[y * side + x] = (source.data + table[y * side + x])[c]
@@ -84,9 +90,14 @@ def transform_patch(
         for x in unroll(side):
             method.spread_patch(v, x, side)
             for y in unroll(side):
-                (points + y * side * out_step)[lanes(tile.width, 0)] = v[y * side + x]
-                prefetch(points + (y * side * out_step + 2 * CACHE_LINE))
+                value = v[y * side + x]
+                (points + y * side * out_step)[lanes(tile.width, 0)] = value
+                largest = larger_square(largest, value * value)
+                if tile.dot.count == 1:  # else they go to a buffer that is in the cache
+                    prefetch(points + (y * side * out_step + 2 * CACHE_LINE))
             points += out_step
+        squares += largest
+    return squares
 
 
 @device
@@ -96,20 +107,20 @@ def multiply_matrix(
     depth: int,
     source: tuple[Floats, int, int, int],
     panel: Floats,
-    ahead: Floats,
+    fetching: tuple[Floats, int],
     out: Floats,
     out_step: int,
     add: bool,
 ) -> None:
-    """`out[row] = sum of source[row, k] * panel[k]`, while the panel at `ahead` is fetched.
+    """`out[row] = sum of source[row, k] * panel[k]`, while `fetching` so many floats for each k.
 
     `source` is a start and its steps: for rows, for k, and for each `RUN` of k. Tiles of two
     heights cover most counts of rows exactly; else up to `tile.rows` more are computed.
     """
-    x, row_step, depth_step, run_step = source
+    (x, row_step, depth_step, run_step), (ahead, amount) = source, fetching
     tiles, _ = divide(rows + tile.rows - 1, tile.rows)
     full_tiles = rows - tiles * (tile.rows - 1)
-    pace, _ = divide(tile.vectors * tile.lanes + tiles - 1, tiles)
+    pace, _ = divide(amount + tiles - 1, tiles)
     for number in range(tiles):
         operands = x, row_step, depth_step, run_step, panel, ahead, pace
         if number < full_tiles:
@@ -140,9 +151,7 @@ def _multiply_tile(
         for _ in range(minimum(RUN, depth - done)):
             prefetch(ahead)
             for row in unroll(rows):
-                for vector in unroll(tile.vectors):
-                    weights = panel[lanes(tile.width, vector * tile.lanes)]
-                    totals[row * tile.vectors + vector] += x[row * row_step] * weights
+                add_to_row(tile, totals, row, x[row * row_step], panel)
             x, panel, ahead = x + depth_step, panel + tile.vectors * tile.lanes, ahead + pace
     for row in unroll(rows):
         for vector in unroll(tile.vectors):

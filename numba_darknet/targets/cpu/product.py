@@ -17,11 +17,12 @@ from numba_darknet.kernels.passes import Body, Filters, Product
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import ceil_div, padded
 from numba_darknet.targets.base import Scheduled
+from numba_darknet.targets.cpu.dots import FMA, Dot
 from numba_darknet.targets.cpu.lanewise import items_for, schedule_sweep
 from numba_darknet.targets.cpu.machine import Machine
 from numba_darknet.targets.cpu.rows import RowLaunch, Span, share_of
 from numba_darknet.targets.cpu.taps import Reach, list_tap
-from numba_darknet.targets.cpu.tiles import Tile, choose_tile, finish_tile, paired
+from numba_darknet.targets.cpu.tiles import Tile, add_to_row, choose_tile, finish_tile, paired
 from numba_darknet.targets.cpu.words import as_words
 
 # An item's source pixels are read once for each panel, so they should stay in a cache: the first
@@ -57,15 +58,29 @@ class Multiplication(Record):
 
 
 def schedule_product(work: Product, machine: Machine, threads: int) -> Scheduled:
-    over, source, window = work.over, work.source, work.window
-    channels = padded(over.c, machine.granule)
-    tile = choose_tile(machine, work.filters, lambda rows, depth: padded(over.pixels, rows) * depth)
-    tile = paired(tile, channels)
-    panels, packing = packed_filters(work.filters, window, tile.columns)
+    tile = tile_for(work, machine, FMA)
+    panels, packing = packed_filters(work.filters, work.window, tile.columns)
+    reach = Reach.of(work.source, work.window, work.over)
+    launch = product_launch(work, reach, panels, tile, machine, threads)
+    return Scheduled([launch], [schedule_sweep(packing, machine, threads)])
 
+
+def tile_for(work: Product, machine: Machine, kind: Dot) -> Tile:
+    over = work.over
+    tile = choose_tile(
+        machine, work.filters, lambda rows, depth: padded(over.pixels, rows) * depth, kind
+    )
+    return paired(tile, padded(over.c, machine.granule))
+
+
+def product_launch(
+    work: Product, reach: Reach, panels: Panels, tile: Tile, machine: Machine, threads: int
+) -> RowLaunch:
+    """`reach` and `panels` hold the work's source and filters in the numbers of the tile's dot."""
+    over, source, window = work.over, reach.source, work.window
     filter_floats = panels.count * panels.rows * panels.columns
     items = items_for(over.pixels * (filter_floats + 8 * over.c) / machine.width.lanes / 2, threads)
-    blocks = ceil_div(over.pixels, padded(_most_pixels(work, filter_floats, machine), tile.rows))
+    blocks = ceil_div(over.pixels, padded(_most_pixels(reach, filter_floats, machine), tile.rows))
     # Threads split what is larger, so that each brings only its own share into its cache.
     by_filters = filter_floats > source.pixels * source.c and panels.count >= threads
     if not by_filters:
@@ -77,32 +92,32 @@ def schedule_product(work: Product, machine: Machine, threads: int) -> Scheduled
         groups = padded(ceil_div(items, blocks), threads)
     groups = min(groups, panels.count)
 
-    reach, planar = Reach.of(source, window, over), source.channel_step != 1
+    planar, channels = source.channel_step != 1, padded(over.c, machine.granule)
     split, span = (blocks, groups, by_filters), Span(0, over.pixels, block)
     # Only the panels are read, and a plan keeps every buffer that a launch names.
     shape = replace(work.filters, data=Floats(), scale=Floats())
     factors = Factors(reach, shape, panels, *split, reach.is_pointwise, tile, planar)
-    launch = RowLaunch(
-        f"{work.finish.__name__} {tile.rows}x{tile.columns}",
+    return RowLaunch(
+        f"{work.finish.__name__} {tile.rows}x{tile.columns}{tile.dot.suffix}",
         multiply,
         Multiplication(span, work.finish, work.arguments, factors, channels),
         blocks * groups,
         work.flops,
         scratch=2 * window.taps * block,
+        numbers=tile.dot.weight,
         over=over,
         locality=None if by_filters else work.locality,
         span=span,
         items_each=groups,
         filter_floats=filter_floats,
     )
-    return Scheduled([launch], [schedule_sweep(packing, machine, threads)])
 
 
-def _most_pixels(work: Product, filter_floats: int, machine: Machine) -> int:
-    window, cache_floats = work.window, machine.level_2_bytes // 4
+def _most_pixels(reach: Reach, filter_floats: int, machine: Machine) -> int:
+    window, cache_floats = reach.window, machine.level_2_bytes // 4
     few_filters = filter_floats <= FEW_FILTERS_SHARE * cache_floats
     budget = NEAR_FLOATS if few_filters else int(FAR_SHARE * cache_floats)
-    per_pixel = work.source.c * max(1, min(window.taps, window.stride_y * window.stride_x))
+    per_pixel = reach.source.c * max(1, min(window.taps, window.stride_y * window.stride_x))
     return max(1, min(budget // per_pixel, MOST_TABLE_ENTRIES // max(1, window.taps)))
 
 
@@ -110,7 +125,7 @@ def _most_pixels(work: Product, filter_floats: int, machine: Machine) -> int:
 def multiply(job: Multiplication, item: int, scratch: Floats) -> None:
     # Numba compiles this for every `finish`, so all else is in functions that variants share.
     a, table = job.factors, as_words(scratch)
-    first, count, first_panel, end_panel = _begin(a, job.span, item, table)
+    first, count, first_panel, end_panel = begin_item(a, job.span, item, table)
     tile, source, totals = a.tile, a.reach.source, registers(lanes(a.tile.width, 0))
     step = source.channel_step if a.planar else 1
     for panel in range(first_panel, end_panel):
@@ -126,7 +141,7 @@ def multiply(job: Multiplication, item: int, scratch: Floats) -> None:
 
 
 @device
-def _begin(a: Factors, span: Span, item: int, table: Words) -> tuple[int, int, int, int]:
+def begin_item(a: Factors, span: Span, item: int, table: Words) -> tuple[int, int, int, int]:
     """Fills `table[tap][pixel]`. Returns the item's first pixel, their count, and its panels."""
     panels, rows = a.panels, a.tile.rows
     if a.by_filters:
@@ -163,17 +178,14 @@ def _sum_tile(
         totals[slot] = 0.0
     for _ in range(taps):
         for k in range(panels.depth):
-            _add_outer_product(tile, totals, x, sources, k * step, weights)
+            add_outer_product(tile, totals, x, sources, k * step, weights)
             weights += columns
         sources += tap_step
 
 
 @device
-def _add_outer_product(
+def add_outer_product(
     tile: Tile, totals: Registers, x: Floats, sources: Words, channel: int, weights: Floats
 ) -> None:
     for row in unroll(tile.rows):
-        value = (x + sources[row])[channel]
-        for vector in unroll(tile.vectors):
-            weight = weights[lanes(tile.width, vector * tile.lanes)]
-            totals[row * tile.vectors + vector] += value * weight
+        add_to_row(tile, totals, row, (x + sources[row])[channel], weights)

@@ -19,14 +19,17 @@ from numba_darknet.targets.base import (
 from numba_darknet.targets.cpu import planar, winograd_gradient
 from numba_darknet.targets.cpu.bands import RUN_BAND
 from numba_darknet.targets.cpu.chains import Chaining
+from numba_darknet.targets.cpu.choosing import Choice, quickest_first
+from numba_darknet.targets.cpu.dots import FMA
 from numba_darknet.targets.cpu.filter_gradient import schedule_filter_gradient
 from numba_darknet.targets.cpu.lanewise import schedule_sums, schedule_sweep
 from numba_darknet.targets.cpu.loader import loader
 from numba_darknet.targets.cpu.machine import Machine, free_memory, this_machine, usable_cores
+from numba_darknet.targets.cpu.narrow_product import schedule_narrow_product
 from numba_darknet.targets.cpu.pool import REPLAY
 from numba_darknet.targets.cpu.product import schedule_product
 from numba_darknet.targets.cpu.program import CpuProgram
-from numba_darknet.targets.cpu.winograd_product import best_method, schedule_winograd_product
+from numba_darknet.targets.cpu.winograd_product import schedule_winograd_product
 
 
 class HostBlock(Block):
@@ -46,7 +49,10 @@ class HostBlock(Block):
 class CpuTarget(Target):
     name = "cpu"
 
-    def __init__(self, threads: int | None = None, machine: Machine | None = None) -> None:
+    def __init__(
+        self, threads: int | None = None, machine: Machine | None = None, precision: str = "fp32"
+    ) -> None:
+        self.precision = precision
         self.threads = threads or usable_cores()
         self.machine = machine or this_machine()
         self.granule = self.machine.granule
@@ -63,10 +69,18 @@ class CpuTarget(Target):
     def _products(self, work: Product) -> list[Scheduled]:
         if planar.suits(work.source, work.window, work.filters):
             return [planar.schedule_planar_product(work, self.machine, self.threads)]
-        direct = schedule_product(work, self.machine, self.threads)
-        if (method := best_method(work, self.machine)) is None:
-            return [direct]
-        return [schedule_winograd_product(work, method, self.machine, self.threads), direct]
+        best, *others = quickest_first(work, self.machine, self.precision)
+        # The direct sums need least scratch memory.
+        direct = [choice for choice in others if choice.method is None][:1] if best.method else []
+        return [self._product(work, choice) for choice in (best, *direct)]
+
+    def _product(self, work: Product, choice: Choice) -> Scheduled:
+        on = self.machine, self.threads
+        if choice.method is not None:
+            return schedule_winograd_product(work, choice.method, choice.dot, *on)
+        if choice.dot is FMA:
+            return schedule_product(work, *on)
+        return schedule_narrow_product(work, choice.dot, *on)
 
     def _filter_gradients(self, work: FilterGradient) -> list[Scheduled]:
         schedules = [schedule_filter_gradient]

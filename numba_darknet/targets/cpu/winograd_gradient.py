@@ -145,7 +145,15 @@ def sum_points(job: WinogradGradient, item: int, scratch: Floats) -> None:
                 out = sums + (point * job.sums.point_step + panel * job.sums.line)
                 source = x, 1, job.inputs.line, RUN * job.inputs.line
                 multiply_matrix(
-                    tile, rows, count, source, d, d + job.deltas.line, out, columns, start > begin
+                    tile,
+                    rows,
+                    count,
+                    source,
+                    d,
+                    (d + job.deltas.line, columns),
+                    out,
+                    columns,
+                    start > begin,
                 )
 
     for panel in range(panels):

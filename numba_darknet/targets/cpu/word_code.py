@@ -8,6 +8,7 @@ from numba import types
 from numba_darknet.kernels.language import Floats, Words
 from numba_darknet.targets.cpu import dot_code, words
 from numba_darknet.targets.lowering.arithmetic import Found
+from numba_darknet.targets.lowering.memory import strided
 from numba_darknet.targets.lowering.types import (
     F32,
     I8,
@@ -15,6 +16,7 @@ from numba_darknet.targets.lowering.types import (
     I64,
     Call,
     Emit,
+    LanesType,
     PointerType,
     VecType,
     defines,
@@ -86,13 +88,44 @@ def _sum_of_lanes(x: VecType) -> Found:
     def emit(call: Call) -> Any:
         value = call.values[0]
         while (half := value.type.count // 2) > 0:
-            halves = (ir.VectorType(I32, half)([*range(i, i + half)]) for i in (0, half))
-            value = call.builder.fadd(
-                *(call.builder.shuffle_vector(value, value, h) for h in halves)
-            )
+            halves = (call.shuffle(value, value, range(i, i + half)) for i in (0, half))
+            value = call.builder.fadd(*halves)
         return call.builder.extract_element(value, I32(0))
 
     return VecType(1), emit
+
+
+@defines(words.larger_square)
+def _larger_square(a: VecType, b: VecType) -> Found:
+    def emit(call: Call) -> Any:
+        whole = ir.VectorType(I32, a.width)
+        bits = (call.builder.bitcast(value, whole) for value in call.values)
+        larger = call.intrinsic(f"llvm.umax.v{a.width}i32", whole, *bits)
+        return call.builder.bitcast(larger, a.llvm_type)
+
+    return a, emit
+
+
+@defines(words.gather_four)
+def _gather_four(source: PointerType, step: Any, like: LanesType, count: Any) -> Found:
+    result, width = types.UniTuple(VecType(like.width), 4), like.width
+
+    def emit(call: Call) -> Any:
+        builder, four = call.builder, ir.VectorType(F32, 4).as_pointer()
+        places = [builder.gep(call.values[0], [index]) for index in strided(call, width)]
+        runs = [builder.load(builder.bitcast(place, four), align=4) for place in places]
+        # Processors shuffle quickest within four lanes, so each four hold a 4 x 4 transpose.
+        rows = [call.concatenate(runs[row::4]) for row in range(4)]
+        low = [i // 4 * 4 + i % 4 // 2 + i % 2 * width for i in range(width)]
+        for _ in range(2):
+            rows = [
+                call.shuffle(rows[row], rows[row + 2], [lane + half for lane in low])
+                for row in (0, 1)
+                for half in (0, 2)
+            ]
+        return call.context.make_tuple(builder, result, rows)
+
+    return result, emit
 
 
 @defines(words.pause)

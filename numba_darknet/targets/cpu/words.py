@@ -49,6 +49,16 @@ def sum_of_lanes(x: Vec) -> Vec:
     compiled_only()
 
 
+def larger_square(a: Vec, b: Vec) -> Vec:
+    """The larger of two numbers that are not negative. A NaN in either survives."""
+    compiled_only()
+
+
+def gather_four(source: Floats, step: int, like: Lanes, count: int) -> tuple[Vec, Vec, Vec, Vec]:
+    """`gather` at `source` and the three floats after it, in a quarter of the loads."""
+    compiled_only()
+
+
 def flush_denormals() -> int:
     """Treats denormals, which are very slow, as zero in this thread. Returns the mode before."""
     compiled_only()

@@ -1,7 +1,6 @@
 """Code for the words that address: pointers, lanes and registers."""
 
 import operator
-from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -185,42 +184,7 @@ def _write_register(registers: RegistersType, index: Any, value: Any) -> Found:
     return types.none, emit
 
 
-@defines(language.transpose)
-def _transpose(registers: RegistersType) -> Found:
-    width = registers.width
-
-    def emit(call: Call) -> None:
-        builder = call.builder
-        places = [builder.gep(call.values[0], [I64(row)], inbounds=True) for row in range(width)]
-        rows = [builder.load(place) for place in places]
-        for gap, patterns in _transposing_shuffles(width):
-            for row in (row for row in range(width) if not row & gap):
-                pair = rows[row], rows[row + gap]
-                rows[row], rows[row + gap] = (
-                    builder.shuffle_vector(*pair, ir.VectorType(I32, width)(pattern))
-                    for pattern in patterns
-                )
-        for row, place in zip(rows, places, strict=True):
-            builder.store(row, place)
-
-    return types.none, emit
-
-
-def _transposing_shuffles(width: int) -> Iterator[tuple[int, list[list[int]]]]:
-    """For each round, how far apart the two rows of a pair are, and the lanes that each takes.
-
-    Processors shuffle quickest within four lanes, so blocks of 4 x 4 are transposed first.
-    """
-    block, lanes = min(width, 4), range(width)
-    for gap in (gap for gap in (2, 1) if gap < block):
-        first = [i // block * block + i % block // 2 + i % 2 * width for i in lanes]
-        yield gap, [first, [lane + block // 2 for lane in first]]
-    for gap in (gap for gap in (4, 8, 16) if gap < width):
-        first = [i - gap + width if i & gap else i for i in lanes]
-        yield gap, [first, [lane + gap for lane in first]]
-
-
-def _strided(call: Call, width: int) -> list[Any]:
+def strided(call: Call, width: int) -> list[Any]:
     """`min(lane, count - 1) * step` for each lane, from operands 1 and 3."""
     builder, last = call.builder, call.builder.sub(call.integer(3), I64(1))
     lanes = [
@@ -233,7 +197,7 @@ def _strided(call: Call, width: int) -> list[Any]:
 @defines(language.gather)
 def _gather(source: PointerType, step: Any, like: LanesType, count: Any) -> Found:
     return VecType(like.width), lambda call: call.join(
-        [_element(call, call.values[0], index).load() for index in _strided(call, like.width)]
+        [_element(call, call.values[0], index).load() for index in strided(call, like.width)]
     )
 
 
@@ -241,7 +205,7 @@ def _gather(source: PointerType, step: Any, like: LanesType, count: Any) -> Foun
 def _scatter(target: PointerType, step: Any, value: VecType, count: Any) -> Found:
     def emit(call: Call) -> None:
         # Backwards, so that the last lane that counts overwrites those clamped onto its place.
-        pairs = zip(_strided(call, value.width), call.split(call.values[2]), strict=True)
+        pairs = zip(strided(call, value.width), call.split(call.values[2]), strict=True)
         for index, lane in reversed(list(pairs)):
             place = _element(call, call.values[0], index)
             call.builder.store(lane, place.guarded(writing=True), align=4)

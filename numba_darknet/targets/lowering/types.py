@@ -119,6 +119,17 @@ class Call:
             return [vector]
         return [self.builder.extract_element(vector, I32(i)) for i in range(vector.type.count)]
 
+    def shuffle(self, a: Any, b: Any, lanes: Sequence[int]) -> Any:
+        return self.builder.shuffle_vector(a, b, ir.VectorType(I32, len(lanes))(list(lanes)))
+
+    def concatenate(self, vectors: Sequence[Any]) -> Any:
+        """A power of two of equal vectors, as one."""
+        if len(vectors) == 1:
+            return vectors[0]
+        half = len(vectors) // 2
+        low, high = self.concatenate(vectors[:half]), self.concatenate(vectors[half:])
+        return self.shuffle(low, high, range(2 * low.type.count))
+
     def intrinsic(self, name: str, result: Any, *operands: Any) -> Any:
         module = self.builder.module
         signature = ir.FunctionType(result, [operand.type for operand in operands])
