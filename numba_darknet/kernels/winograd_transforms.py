@@ -119,7 +119,7 @@ def spread_deltas_4(v: Registers, first: int, step: int) -> None:
 
 @device
 def collect_gradient_4(v: Registers, first: int, step: int) -> None:
-    """Six points become the gradients of three taps: the transpose of `spread_filter_4`, likewise."""
+    """Six points become three taps' gradients: the transpose of `spread_filter_4`, likewise."""
     near_sum, near_gap = _sum_and_gap(v[first + step], v[first + 2 * step])
     far_sum, far_gap = _sum_and_gap(v[first + 3 * step], v[first + 4 * step])
     v[first] = v[first] * 0.25 - near_sum * (1 / 6) + far_sum * (1 / 24)

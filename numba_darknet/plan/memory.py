@@ -58,16 +58,20 @@ class Demands(NamedTuple):
     exchanged: Sequence[Pointer]
     lent: Collection[Buffer] = ()  # a target may compute in their `initial` arrays, to save a copy
 
-    def layouts(self) -> tuple[Offsets, Offsets, Offsets]:
+    def layouts(self, elsewhere: Collection[Buffer] = ()) -> tuple[Offsets, Offsets, Offsets]:
         """Three blocks: persistent buffers, transient ones, and those that only `setup` needs."""
         groups = groupby(self.repeated, lambda launch: launch.chain or object())
         uses = [[buffer for launch in group for buffer in launch.buffers] for _, group in groups]
         kept = [pointer.memory for pointer in self.exchanged if isinstance(pointer.memory, Buffer)]
         kept += [buffer for buffers in uses for buffer in buffers if buffer.persistent]
-        lasting = pack_side_by_side(kept)
+        lasting = pack_side_by_side(buffer for buffer in kept if buffer not in elsewhere)
         arena = pack_by_lifetime([[b for b in buffers if not b.persistent] for buffers in uses])
         staged = [buffer for launch in self.setup for buffer in launch.buffers]
-        return lasting, arena, pack_side_by_side(b for b in staged if b not in lasting)
+        return (
+            lasting,
+            arena,
+            pack_side_by_side(b for b in staged if b not in lasting and b not in elsewhere),
+        )
 
     def total_bytes(self) -> int:
         return 4 * sum(map(floats_in, self.layouts()))
@@ -82,22 +86,25 @@ class Memory:
         """Places the buffers and runs the setup. Raises MemoryError if they do not fit."""
         self._target = target
         setup, repeated = demands.setup, demands.repeated
-        *_, staging = layouts = demands.layouts()
+        adopted = {
+            buffer: block
+            for buffer in demands.lent
+            if buffer.initial is not None and (block := target.adopt(buffer.initial))
+        }
+        *_, staging = layouts = demands.layouts(adopted)
         # The system promises more than it has, and would end the process at the first step.
         self.bytes = 4 * sum(map(floats_in, layouts))
         if self.bytes > target.free_bytes():
             raise MemoryError
-        self._places: dict[Buffer, tuple[Block, int]] = {}
+        self._places: dict[Buffer, tuple[Block, int]] = {
+            b: (block, 0) for b, block in adopted.items()
+        }
         for layout in layouts:
             block = target.allocate(floats_in(layout))
             self._places |= {buffer: (block, offset) for buffer, offset in layout.items()}
 
         for buffer, (block, offset) in self._places.items():
-            if buffer.initial is None:
-                continue
-            if buffer in demands.lent and (adopted := target.adopt(buffer.initial)):
-                self._places[buffer] = adopted, 0
-            else:
+            if buffer.initial is not None and buffer not in adopted:
                 block.write(offset, buffer.initial)
         target.compile([*setup, *repeated])
         self.program(setup).run()

@@ -13,7 +13,7 @@ from numba_darknet.targets.base import Launch, Scheduled, Target
 
 # Packed for speed, filters can be several times their size. Past this many floats of them, a plan
 # asks for frugal products, so that a large network takes about twice the memory of its weights.
-GENEROUS_FLOATS = 32 << 20
+GENEROUS_FLOATS = 22 << 20
 
 
 class Packings:

@@ -88,7 +88,7 @@ def _winograd_time(
 ) -> float:
     depth, columns, blocks = work.source.c, work.over.c, method.grid(work.over).pixels
     if is_fresh(work, method, kind):
-        each = blocks + FRESH_POINT * math.ceil(blocks / MOST_FRESH_BLOCKS)
+        each: float = blocks + FRESH_POINT * math.ceil(blocks / MOST_FRESH_BLOCKS)
     else:
         each = math.hypot(blocks * slowness, _fetching(machine)) / kind.count
         each += (FRESH_POINT * (1 + 2 * kind.scaled) + _fetching(machine)) * work.weights_change

@@ -1,4 +1,4 @@
-"""Filters as Winograd's points: transformed once and stored, or a few at a time as they are used."""
+"""Filters as Winograd's points: transformed once and stored, or a few at a time when used."""
 
 from numba_darknet.kernels.language import (
     Buffer,

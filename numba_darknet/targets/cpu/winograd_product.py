@@ -64,8 +64,8 @@ MOST_COLUMNS = 512
 class Points(Record):
     """An item is one of `parts` parts of the blocks, times `group` panels.
 
-    Its scratch memory holds the points of its patches in `inputs`, and the sums of `sweep` panels in
-    `outputs`. From `buffer` on lie a patch's points before they are rounded, or fresh filters.
+    Its scratch memory holds the points of its patches in `inputs`, and the sums of `sweep` panels
+    in `outputs`. From `buffer` on lie a patch's points before they are rounded, or fresh filters.
     """
 
     method: Method
