@@ -4,7 +4,22 @@ import numpy as np
 
 import numba_darknet as nd
 from numba_darknet.formats.weights import write_weights
+from numba_darknet.kernels.winograd import applies
+from numba_darknet.targets.cpu import target
+from numba_darknet.targets.cpu.choosing import Choice
+from numba_darknet.targets.cpu.dots import FMA
 from numba_darknet.training.engine import Engine
+
+
+def force(monkeypatch, method=None, dot=FMA):
+    """The CPU takes this method and instruction wherever it can, whatever they cost on the host."""
+
+    def chosen(work, machine, precision):
+        fits = method is None or applies(method, work.source, work.window, work.filters)
+        narrow = work.source.channel_step == 1 and work.window.taps
+        return [Choice(method if fits else None, dot if narrow else FMA)]
+
+    monkeypatch.setattr(target, "quickest_first", chosen)
 
 
 def reference(x, weights, delta_of, stride, pad, dilation, groups):

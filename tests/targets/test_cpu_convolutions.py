@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from support.convolutions import check_convolution, check_first_convolution, random_shape
+from support.convolutions import check_convolution, check_first_convolution, force, random_shape
 
 from numba_darknet import DarknetWarning
-from numba_darknet.kernels.winograd import METHODS
+from numba_darknet.kernels.winograd import F4, METHODS
 from numba_darknet.targets.cpu import winograd_product
 
 
@@ -21,7 +21,8 @@ def kernels_of(trainer):
     ],
 )
 @pytest.mark.parametrize("threads", [1, 3])
-def test_winograd_gives_the_direct_sums(tmp_path, n, c, h, w, filters, pad, threads):
+def test_winograd_gives_the_direct_sums(tmp_path, monkeypatch, n, c, h, w, filters, pad, threads):
+    force(monkeypatch, F4)
     trainer = check_convolution(
         tmp_path, n, c, h, w, filters, 3, pad=pad, threads=threads, device="cpu"
     )
@@ -30,12 +31,12 @@ def test_winograd_gives_the_direct_sums(tmp_path, n, c, h, w, filters, pad, thre
 
 
 @pytest.mark.parametrize("method", METHODS, ids=lambda method: method.side)
-@pytest.mark.parametrize(("threads", "fresh_floats"), [(1, 10**9), (3, 50_000), (64, 10**9)])
+@pytest.mark.parametrize(("threads", "stored_floats"), [(1, 10**9), (3, 0), (64, 10**9)])
 def test_every_block_size_and_split_gives_the_direct_sums(
-    tmp_path, monkeypatch, method, threads, fresh_floats
+    tmp_path, monkeypatch, method, threads, stored_floats
 ):
-    monkeypatch.setattr(winograd_product, "METHODS", [method])
-    monkeypatch.setattr(winograd_product, "MOST_FRESH_FILTER_FLOATS", fresh_floats)
+    force(monkeypatch, method)
+    monkeypatch.setattr(winograd_product, "MOST_STORED_FLOATS", stored_floats)
     trainer = check_convolution(
         tmp_path, 2, 141, 23, 29, 150, 3, method.stride, threads=threads, device="cpu"
     )
