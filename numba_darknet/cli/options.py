@@ -75,7 +75,7 @@ Precision = Annotated[
     typer.Option(
         "--precision",
         metavar="NAME",
-        help="fp32; on a GPU also tf32 or fp16.",
+        help="fp32, half or int8; on a GPU also tf32 or fp16.",
         rich_help_panel=_PANEL,
     ),
 ]

@@ -28,6 +28,7 @@ DNN_TARGET_CPU_FP16 = 10
 
 _DEVICES = {
     DNN_TARGET_CPU: ("cpu", "fp32"),
+    DNN_TARGET_CPU_FP16: ("cpu", "half"),
     DNN_TARGET_CUDA: ("cuda", "fp32"),
     DNN_TARGET_CUDA_FP16: ("cuda", "fp16"),
 }
@@ -35,7 +36,6 @@ _DEVICES = {
 _OPTIONAL = {
     DNN_TARGET_OPENCL: "OpenCL",
     DNN_TARGET_OPENCL_FP16: "OpenCL",
-    DNN_TARGET_CPU_FP16: "fp16 on a CPU",
 }
 
 
