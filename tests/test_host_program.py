@@ -6,10 +6,8 @@ import sys
 import threading
 import warnings
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
-import pytest
 from support import dots
 
 import numba_darknet as nd
@@ -60,11 +58,9 @@ def test_a_quiet_reading_silences_no_other_thread():
 
 
 def test_numpy_has_row_stack_only_while_cuda_compiles(monkeypatch):
-    pytest.importorskip("numba_cuda", reason="needs the cuda extra")
-    from numba_darknet.targets.cuda import codegen
+    from numba_darknet.targets.lowering.numba_internals import lent_row_stack
 
     monkeypatch.delattr(np, "row_stack", raising=False)
-    monkeypatch.setattr(codegen, "specialiser", compiler := mock.Mock())
-    compiler.function().compile_device = lambda _: np.row_stack
-    assert codegen.lowered(mock.Mock()) is np.vstack
+    with lent_row_stack():
+        assert np.row_stack is np.vstack
     assert not hasattr(np, "row_stack")

@@ -14,6 +14,7 @@ from numba_darknet.cli.limit_flag import scaled_limits
 from numba_darknet.cli.misplaced_addresses import DiscreetGroup
 from numba_darknet.cli.model_names import ModelCommand
 from numba_darknet.cli.output import show_error, show_warning
+from numba_darknet.cli.plugin_flag import load_flagged_plugins
 from numba_darknet.cli.terminal import forgiving_streams
 from numba_darknet.errors import DarknetError, DarknetWarning
 
@@ -85,7 +86,8 @@ def _root(
 ) -> None:
     """Train and run Darknet (YOLO) networks.
 
-    Every command also takes --limit-scale N, which multiplies the limits on the size of its input.
+    Every command also takes --limit-scale N, which multiplies the limits on the size of its input,
+    and --plugin FILE.py, which adds the layers and activations that the file registers.
     """
 
 
@@ -102,7 +104,7 @@ def run(arguments: Sequence[str]) -> int:
 def _dispatch(arguments: Sequence[str]) -> int:
     try:
         with _one_line_warnings(), scaled_limits(arguments) as others:
-            line = translate(others)
+            line = translate(load_flagged_plugins(others))
             _app_for(line.arguments)(line.arguments, prog_name="nd", obj=line)
     except SystemExit as stop:
         return int(stop.code or 0)

@@ -56,15 +56,27 @@ def _show_layers(console: Console, graph: "Graph", summary: "Summary") -> None:
         bflops = f"{layer.bflops:.3f}" if layer.bflops else ""
         shape, memory = str(node.shape), f"{layer.output_bytes / 1e6:.2f}"
         rows.append(
-            (str(layer.index), layer.type, _details(node), shape, parameters, bflops, memory)
+            (
+                str(layer.index),
+                layer.type,
+                printable(_details(node)),
+                shape,
+                parameters,
+                bflops,
+                memory,
+            )
         )
     print_columns(console, _HEADINGS, rows, left={"type", "details"})
 
 
 def _details(node: "Node") -> str:
+    from numba_darknet.kernels.source import is_ours
+
     layer, words = node.layer, []
     if node.sources != (node.index - 1,) or layer.section.kind == "route":
         words.append(f"from {','.join(map(str, node.sources))}")
+    if not is_ours(type(layer)):  # its keys may mean anything, so they are shown as they were set
+        return " ".join([*words, *(f"{key}={e.text}" for key, e in layer.section.entries.items())])
     # Layers have no common base for these keys, and some leave them unset.
     size, stride, groups = (getattr(layer, key, None) or 0 for key in ("size", "stride", "groups"))
     if size:

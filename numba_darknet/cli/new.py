@@ -75,6 +75,7 @@ def new(
     """Write the lists, .data, .names and a fitted cfg for a folder of labelled pictures."""
     from numba_darknet.formats.names import read_names
     from numba_darknet.formats.shapes import class_name
+    from numba_darknet.layers.plugins import plugin_files
     from numba_darknet.project.create import create_project
     from numba_darknet.project.report import count_classes
     from numba_darknet.project.source import Choices
@@ -124,5 +125,7 @@ def new(
     ]
     train += ["--skip-unreadable"] if skip_unreadable else []
     detect = ["nd", "detect", files.cfg, files.best, split.valid[0].picture, "--names", files.names]
+    plugins = [word for file in plugin_files() for word in ("--plugin", file)]
+    train, detect = [*train, *plugins], [*detect, *plugins]
     stdout.print(printable(f"Wrote {files.folder}\n\nTrain:\n  {command_line(train)}"))
     stdout.print(printable(f"Then detect:\n  {command_line(detect)}"))

@@ -1,7 +1,7 @@
 """.cfg files: sections of entries. What the keys mean is the layers' business."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from numba_darknet.formats.entries import Entry, add_entry
 from numba_darknet.formats.files import StrPath
 from numba_darknet.formats.text import Doubts, as_ascii, quote, quote_code, read_lines
 
-__all__ = ["Cfg", "Entry", "Section", "override_text", "read_cfg"]
+__all__ = ["Cfg", "Entry", "Section", "override_text", "read_cfg", "sections_in"]
 
 ALIASES = {
     "network": "net",
@@ -48,7 +48,8 @@ def read_cfg(path: StrPath, overrides: Mapping[str, object] | None = None) -> Cf
     """`overrides` maps `key` of [net], `kind.key` or `index.key` to a value."""
     path = Path(path)
     doubts = Doubts()
-    sections = _read_sections(path, doubts)
+    lines = read_lines(path, "a Darknet .cfg file", limits.CFG_BYTES, comments="#;")
+    sections = _read_sections(path, lines, doubts)
     if not sections or sections[0].kind != "net":
         raise (sections[0].place if sections else Place(path)).error(
             "the file does not start with a [net] section.",
@@ -68,9 +69,22 @@ def read_cfg(path: StrPath, overrides: Mapping[str, object] | None = None) -> Cf
     return cfg
 
 
-def _read_sections(path: Path, doubts: Doubts) -> list[Section]:
+def sections_in(text: str, origin: str) -> list[Section]:
+    """The layers of a piece of cfg that a program gives as text."""
+    lines = [(number, line.strip()) for number, line in enumerate(str(text).splitlines(), 1)]
+    lines = [(number, line) for number, line in lines if line and line[0] not in "#;"]
+    if not lines or not lines[0][1].startswith("["):
+        raise Place(origin).error("its text starts with no section.", 'Write it like "[maxpool]".')
+    doubts = Doubts()
+    sections = _read_sections(origin, lines, doubts)
+    doubts.report()
+    return sections
+
+
+def _read_sections(
+    path: Path | str, lines: Sequence[tuple[int, str]], doubts: Doubts
+) -> list[Section]:
     sections: list[Section] = []
-    lines = read_lines(path, "a Darknet .cfg file", limits.CFG_BYTES, comments="#;")
     limits.CFG_SECTIONS.check(sum(text.startswith("[") for _, text in lines), Place(path))
     for number, text in lines:
         place = Place(path, number)

@@ -12,7 +12,7 @@ from numba_darknet.formats.text import nearest
 from numba_darknet.graph.head import Head
 from numba_darknet.graph.layer import INPUT, Layer, Param, Shape, SizeError
 from numba_darknet.graph.net import NetOptions
-from numba_darknet.graph.options import LARGEST_COUNT
+from numba_darknet.graph.options import LARGEST_COUNT, PLUGIN_HINT
 
 # How far the search for a size that works goes; no network shrinks its input by more.
 SIZE_SEARCH = 256
@@ -56,6 +56,10 @@ class Graph:
     @cached_property
     def recurrent(self) -> bool:
         return any(node.layer.RECURRENT for node in self.nodes)
+
+    @cached_property
+    def uses_plugins(self) -> bool:
+        return any(node.layer.plugin for node in self.nodes)
 
     @property
     def barrier(self) -> int:
@@ -138,7 +142,8 @@ def _layer_class(section: Section, registry: Mapping[str, type[Layer]]) -> type[
         guess = nearest(section.kind, registry)
         raise section.place.error(
             f"[{section.kind}] is not a supported section.",
-            (f"Did you mean [{guess}]? " if guess else "") + f"Supported: {', '.join(registry)}.",
+            (f"Did you mean [{guess}]? " if guess else "")
+            + f"Supported: {', '.join(registry)}.{PLUGIN_HINT}",
         )
     return registry[section.kind]
 

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 from numba_darknet.errors import DarknetError
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.options import Count, NonNegative, Options, context_field
+from numba_darknet.kernels.registration import PLUGIN_NAMES, Origin
 
 INPUT = -1  # the network's input, among the indices of layers
 
@@ -85,6 +86,12 @@ class Layer(Options):
         return f"[{self.section.kind}] at {self.section.place}"
 
     @property
+    def plugin(self) -> Origin | None:
+        """Where its class, or else its activation, was registered, unless both are built in."""
+        activation = PLUGIN_NAMES.get(("activation", getattr(self, "activation", "")))
+        return PLUGIN_NAMES.get(("section", self.section.kind), activation)
+
+    @property
     def adds_residual(self) -> bool:
         """Whether `emit_forward` adds `Emitter.residual` to its result."""
         return False
@@ -130,7 +137,7 @@ class Layer(Options):
         return None
 
     def emit_forward(self, e: Emitter) -> None:
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} does not define this method")
 
     def emit_loss(self, e: Emitter) -> None:
         """With `HAS_LOSS`: writes `e.own_delta()` and adds to `e.cost`, after the forward pass."""
@@ -138,7 +145,7 @@ class Layer(Options):
 
     def emit_backward(self, e: Emitter) -> None:
         """Turns `e.delta`, which it may overwrite, into gradients and the inputs' deltas."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} does not define it, so it cannot train")
 
     def earlier(self, key: str, numbers: tuple[int, ...]) -> tuple[int, ...]:
         """The layers that a key names. Negative numbers count back from this one."""

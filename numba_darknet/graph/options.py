@@ -12,6 +12,7 @@ from numba_darknet.formats.cfg import Entry, Section
 from numba_darknet.formats.files import find_file
 from numba_darknet.formats.text import nearest, quote_code
 
+PLUGIN_HINT = "\nIf it comes from a plugin, add --plugin FILE.py, or import that file first."
 LARGEST_COUNT = 2**31 - 1
 LARGEST_REAL = 3.4e38
 # Kernels compare positions as 32-bit numbers, and a window reaches size x dilation pixels far.
@@ -41,7 +42,9 @@ class Choice:
             guess = nearest(word, self._words)
             raise entry.place.error(
                 f"{quote_code(word)} is not a supported {entry.key}.",
-                (f"Did you mean {guess}? " if guess else "") + f"Use: {', '.join(self._words)}.",
+                (f"Did you mean {guess}? " if guess else "")
+                + f"Use: {', '.join(self._words)}."
+                + PLUGIN_HINT * (entry.key == "activation"),
             )
         return word
 
@@ -120,10 +123,21 @@ def _keys(options: type[Options]) -> dict[str, tuple[str, Any, bool]]:
     }
 
 
-def _convert(entry: Entry, hint: Any) -> Any:
+def unreadable_keys(options: type[Options]) -> list[str]:
+    """The keys whose types `parse` cannot make."""
+    readable = int, float, bool, str, tuple[int, ...], tuple[float, ...]
+    keys = _keys(options)  # type: ignore[arg-type]
+    return [key for key, (_, hint, _) in keys.items() if _kind_and_rules(hint)[0] not in readable]
+
+
+def _kind_and_rules(hint: Any) -> tuple[Any, ...]:
     if get_origin(hint) in (Union, UnionType):  # None stands for a default that other keys decide
         hint = get_args(hint)[0]
-    kind, *rules = get_args(hint) if get_origin(hint) is Annotated else (hint,)
+    return get_args(hint) if get_origin(hint) is Annotated else (hint,)
+
+
+def _convert(entry: Entry, hint: Any) -> Any:
+    kind, *rules = _kind_and_rules(hint)
     if kind is str:
         return rules[0].pick(entry) if rules else entry.word()
     if kind is bool:

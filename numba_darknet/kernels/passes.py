@@ -12,9 +12,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from numba_darknet.kernels.language import Floats, Function, Lanes, Registers, device
+from numba_darknet.kernels.language import (
+    REGISTER_COUNT,
+    Floats,
+    Function,
+    Lanes,
+    Registers,
+    device,
+)
 from numba_darknet.kernels.records import Record
+from numba_darknet.kernels.source import is_ours
 from numba_darknet.kernels.tensor import Extent, Tensor
+from numba_darknet.kernels.validation import check_kernel, check_operands
 
 Body = Callable[..., Any]
 PASSES: set[Body] = set()
@@ -120,6 +129,11 @@ class Elementwise:
     defines: Tensor | None = None
     locality: Locality | None = None
 
+    def __post_init__(self) -> None:
+        if not is_ours(self.body):
+            check_kernel(self.body, "the body of an Elementwise", "a", "pixel", "c")
+            check_operands(self.arguments, self.over)
+
 
 @device
 def _leave_totals(arguments: Record, origin: int, pixels: int, c: Lanes, totals: Registers) -> None:
@@ -148,6 +162,16 @@ class Sums:
     locality: Locality | None = None
     for_update: bool = False
     rebase: Body = _leave_totals
+
+    def __post_init__(self) -> None:
+        if not (is_ours(self.terms) and is_ours(self.finish)):
+            check_kernel(self.terms, "the terms of a Sums", "a", "pixel", "c", "totals", "origin")
+            check_kernel(self.finish, "the finish of a Sums", "a", "c", "totals")
+            check_operands(self.arguments, self.over)
+            if is_ours(self.finish) and not hasattr(self.arguments, "gradient"):
+                raise TypeError("add_to_gradient needs an argument called gradient")
+            if not 1 <= self.count <= REGISTER_COUNT:
+                raise ValueError(f"count must be from 1 to {REGISTER_COUNT}, not {self.count}")
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from functools import cache
+from numbers import Integral, Real
 from typing import Annotated, Any, NamedTuple, Self, dataclass_transform, get_type_hints
 
 from numba_darknet.kernels.language import Bytes, Floats, Pointer, Words
@@ -64,7 +65,7 @@ def word_count(kind: type | Constant | Layout) -> int:
     return kind.words if isinstance(kind, Layout) else 0 if isinstance(kind, Constant) else 1
 
 
-def _declared(record: Record) -> tuple[tuple[str, type | None], ...]:
+def declared(record: Record) -> tuple[tuple[str, type | None], ...]:
     """Each field with its run-time kind, or None for nested records and constants."""
     record_class: type = type(record)
     return _declared_by(record_class)
@@ -79,9 +80,25 @@ def _declared_by(record_class: type) -> tuple[tuple[str, type | None], ...]:
     )
 
 
+def arguments(**values: Any) -> Any:
+    """A record with these fields, for a kernel that does not want a class of its own for them."""
+    return _record_class(tuple((name, _kind_of(value)) for name, value in values.items()))(**values)
+
+
+def _kind_of(value: object) -> Any:
+    if isinstance(value, bool) or type(value) in ELEMENT_BYTES:
+        return type(value)
+    return int if isinstance(value, Integral) else float if isinstance(value, Real) else Any
+
+
+@cache
+def _record_class(kinds: tuple[tuple[str, Any], ...]) -> type[Record]:
+    return type("Arguments", (Record,), {"__annotations__": dict(kinds)})
+
+
 def layout_of(record: Record) -> Layout:
     described: list[tuple[str, type | Constant | Layout]] = []
-    for name, kind in _declared(record):
+    for name, kind in declared(record):
         value = getattr(record, name)
         if kind is not None:
             described.append((name, kind))
@@ -92,7 +109,7 @@ def layout_of(record: Record) -> Layout:
 
 
 def _run_time_values(record: Record) -> Iterator[tuple[type, Any]]:
-    for name, kind in _declared(record):
+    for name, kind in declared(record):
         value = getattr(record, name)
         if kind is not None:
             yield kind, value

@@ -97,7 +97,7 @@ def average(a: Averaging, row: Pixel, c: Lanes) -> None:
 
 
 @kernel
-def descend(a: Descent, row: Pixel, c: Lanes) -> None:
+def sgd_update(a: Descent, row: Pixel, c: Lanes) -> None:
     rule = a.rules + RULE_FLOATS * row.at
     if _is_done_early(a, rule, row, c):
         return
@@ -112,7 +112,7 @@ def descend(a: Descent, row: Pixel, c: Lanes) -> None:
 
 
 @kernel
-def descend_adaptively(a: Adam, row: Pixel, c: Lanes) -> None:
+def adam_update(a: Adam, row: Pixel, c: Lanes) -> None:
     rule = a.rules + RULE_FLOATS * row.at
     if _is_done_early(a, rule, row, c):
         return

@@ -1,13 +1,12 @@
 """[activation]: an activation on its own."""
 
-from dataclasses import dataclass
-
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.kernels.copies import copy
 from numba_darknet.layers.common.activated import Activated, activating
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("activation")
 class ActivationLayer(Activated):
     def emit_forward(self, e: Emitter) -> None:
         e.run(activating(e.inputs[0], *self.destination(e)))

@@ -1,16 +1,15 @@
 """[batchnorm]: batch normalisation on its own."""
 
-from dataclasses import dataclass
-
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Layer, Param, Shape
 from numba_darknet.kernels.activations import LINEAR
 from numba_darknet.kernels.copies import copy
 from numba_darknet.layers.common import batch_norm
 from numba_darknet.layers.common.scaling import scale_and_shift
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("batchnorm")
 class Batchnorm(Layer):
     def params(self, *inputs: Shape) -> list[Param]:
         channels = inputs[0].c

@@ -1,6 +1,5 @@
 """[crop]: the central window; in training a random one, turned, mirrored and with other colours."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
@@ -26,6 +25,7 @@ from numba_darknet.kernels.passes import Elementwise, kernel
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Pixel, Tensor, pixel_at
 from numba_darknet.layers.common.random_numbers import salt
+from numba_darknet.layers.registry import register_layer
 
 # Kernels have no sine, so the angle is one of this many.
 ANGLES = 1024
@@ -33,7 +33,7 @@ ANGLES = 1024
 TOP, LEFT, FLIP, ANGLE, SATURATION, _, EXPOSURE, _, DRAWS = range(9)
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("crop")
 class Crop(Layer):
     crop_height: Positive = 1
     crop_width: Positive = 1
@@ -57,13 +57,13 @@ class Crop(Layer):
         levels = (1.0, 0.0) if self.noadjust else (2.0, -1.0)
         cutting = Cutting(x, y, (x.h - y.h) // 2, (x.w - y.w) // 2, *levels)
         if not e.training:
-            e.run(Elementwise(cut_centre, cutting, y.extent, effort=2))
+            e.run(Elementwise(crop_centre, cutting, y.extent, effort=2))
             return
         angles = np.radians(np.linspace(-self.angle, self.angle, ANGLES))
         turns = e.constant(np.stack([np.cos(angles), np.sin(angles)], axis=1))
         changes = self.flip, self.saturation, self.exposure, self.shift
         jittering = Jittering(cutting, e.counters, salt(self.index), turns, *changes)
-        e.run(Elementwise(cut_at_random, jittering, y.extent, scalar=True, effort=150))
+        e.run(Elementwise(crop_at_random, jittering, y.extent, scalar=True, effort=150))
 
     def emit_backward(self, e: Emitter) -> None:
         """As in Darknet, nothing passes back."""
@@ -90,13 +90,13 @@ class Jittering(Record):
 
 
 @kernel
-def cut_centre(a: Cutting, pixel: Pixel, c: Lanes) -> None:
+def crop_centre(a: Cutting, pixel: Pixel, c: Lanes) -> None:
     at = pixel_at(a.x, pixel.image, a.top + pixel.y, a.left + pixel.x)
     a.y[pixel.at, c] = a.x[at, c] * a.scale + a.offset
 
 
 @kernel
-def cut_at_random(a: Jittering, pixel: Pixel, c: Lanes) -> None:
+def crop_at_random(a: Jittering, pixel: Pixel, c: Lanes) -> None:
     x, y, first = a.cutting.x, a.cutting.y, pixel.image * DRAWS
     row = real(pixel.y) + floor(_draw(a, first + TOP) * (x.h - y.h + 1))
     column = real(pixel.x) + floor(_draw(a, first + LEFT) * (x.w - y.w + 1))

@@ -1,10 +1,9 @@
 """[empty]: passes its input on."""
 
-from dataclasses import dataclass
-
 from numba_darknet.layers.common.joining import Joining
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("empty")
 class Empty(Joining):
     pass

@@ -1,7 +1,5 @@
 """[normalization]: divides each value by the energy of the channels around it."""
 
-from dataclasses import dataclass
-
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Layer, Shape
 from numba_darknet.graph.options import Positive
@@ -12,9 +10,10 @@ from numba_darknet.kernels.passes import Elementwise, kernel
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Pixel, Tensor
 from numba_darknet.layers.common.scaling import multiply
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("normalization")
 class Normalization(Layer):
     size: Positive = 5
     alpha: float = 0.0001
@@ -31,7 +30,7 @@ class Normalization(Layer):
         x, factors = e.inputs[0], e.tensor("factors", e.output)
         reach = (self.size - 1) // 2, self.size // 2
         damping = Damping(x, factors, *reach, self.alpha, self.beta, self.kappa)
-        e.run(Elementwise(find_damping, damping, x.extent, scalar=True, effort=40 + self.size))
+        e.run(Elementwise(lrn_factors, damping, x.extent, scalar=True, effort=40 + self.size))
         e.run(multiply(x, factors, as_deposit(e.output)))
 
     def emit_backward(self, e: Emitter) -> None:
@@ -51,7 +50,7 @@ class Damping(Record):
 
 
 @kernel
-def find_damping(a: Damping, pixel: Pixel, c: Lanes) -> None:
+def lrn_factors(a: Damping, pixel: Pixel, c: Lanes) -> None:
     # Darknet's running sum misses this channel at its start, and so lacks it everywhere.
     energy = -a.x[pixel.at, a.above] * a.x[pixel.at, a.above]
     for channel in range(maximum(0, c.first - a.below), minimum(a.x.c, c.first + a.above + 1)):

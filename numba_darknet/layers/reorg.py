@@ -1,7 +1,5 @@
 """[reorg] and [reorg3d]: trade height and width for channels, or with `reverse` the other way."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from numba_darknet.graph.emitter import Emitter
@@ -16,9 +14,10 @@ from numba_darknet.layers.common.rearranging import (
     rearrange,
     rearrange_back,
 )
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("reorg3d")
 class Reorg3d(Layer):
     stride: Positive = 1
     reverse: bool = False
@@ -56,7 +55,7 @@ class Reorg3d(Layer):
             e.run(rearrange_back(e, e.delta, delta, self.origins(delta)))
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("reorg")
 class Reorg(Reorg3d):
     """pjreddie's `flatten` puts the channels last, and his `extra` appends zeros to the vector."""
 

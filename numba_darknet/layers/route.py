@@ -1,13 +1,12 @@
 """[route]: earlier layers' channels, side by side."""
 
-from dataclasses import dataclass
-
 from numba_darknet.graph.layer import Piece, Shape
 from numba_darknet.graph.options import Count, Positive
 from numba_darknet.layers.common.joining import Joining
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("route")
 class Route(Joining):
     layers: tuple[int, ...]
     groups: Positive = 1

@@ -1,15 +1,14 @@
 """[sam]: an earlier layer times the previous one, value by value."""
 
-from dataclasses import dataclass
-
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Shape
 from numba_darknet.kernels.copies import as_deposit
 from numba_darknet.layers.common.activated import Activated
 from numba_darknet.layers.common.scaling import multiply
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("sam")
 class Sam(Activated):
     from_: int
 

@@ -1,9 +1,8 @@
 """[scale_channels]: an earlier layer times a gate, which has a value per channel or per pixel."""
 
-from dataclasses import dataclass
-
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Shape
+from numba_darknet.kernels.activation_registry import activate
 from numba_darknet.kernels.activations import LINEAR, Activation
 from numba_darknet.kernels.copies import as_deposit
 from numba_darknet.kernels.language import Lanes, splat
@@ -11,9 +10,10 @@ from numba_darknet.kernels.passes import Elementwise, kernel
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Deposit, Pixel, Tensor, deposit
 from numba_darknet.layers.common.activated import Activated
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("scale_channels")
 class ScaleChannels(Activated):
     from_: int
     scale_wh: bool = False
@@ -36,7 +36,7 @@ class ScaleChannels(Activated):
         gate, x = e.inputs
         y, activation = self.destination(e)
         gating = Gating(x, gate, self.scale_wh, activation, as_deposit(y))
-        e.run(Elementwise(apply_gate, gating, x.extent, effort=3))
+        e.run(Elementwise(scale_by_gate, gating, x.extent, effort=3))
         self.emit_activation(e)
 
     def emit_backward(self, e: Emitter) -> None:
@@ -44,7 +44,7 @@ class ScaleChannels(Activated):
         gate, x = e.inputs
         if (delta := e.input_delta(1)) is not None:
             gating = Gating(e.delta, gate, self.scale_wh, LINEAR, delta)
-            e.run(Elementwise(apply_gate, gating, x.extent, effort=3))
+            e.run(Elementwise(scale_by_gate, gating, x.extent, effort=3))
         if (delta := e.input_delta(0)) is not None:
             body, terms = (sum_channels, x.c) if self.scale_wh else (sum_pixels, x.h * x.w)
             arguments = GateDelta(x, e.delta, delta)
@@ -66,9 +66,9 @@ class GateDelta(Record):
 
 
 @kernel
-def apply_gate(a: Gating, pixel: Pixel, c: Lanes) -> None:
+def scale_by_gate(a: Gating, pixel: Pixel, c: Lanes) -> None:
     gate = a.gate[pixel.at, 0] if a.per_pixel else a.gate[pixel.image, c]
-    deposit(a.y, pixel.at, c, a.activation.value(a.x[pixel.at, c] * gate, a.activation.leak))
+    deposit(a.y, pixel.at, c, activate(a.activation, a.x[pixel.at, c] * gate))
 
 
 @kernel

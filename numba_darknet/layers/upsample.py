@@ -1,14 +1,13 @@
 """[upsample]: each value fills a block. A negative stride adds blocks up instead."""
 
-from dataclasses import dataclass
-
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Layer, Shape
 from numba_darknet.kernels.copies import as_deposit
 from numba_darknet.layers.common import blocks
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("upsample")
 class Upsample(Layer):
     stride: int = 2
     scale: float = 1.0

@@ -186,10 +186,16 @@ class LayerEmitter:
         self._emission.emit(work, self._index, once=True)
 
     def param(self, name: str) -> Floats:
-        return self._emission.params[self._node.owner, name]
+        return self._emission.params[self._key(name)]
 
     def gradient(self, name: str) -> Floats:
-        return self._lessons.gradients[self._node.owner, name]
+        return self._lessons.gradients[self._key(name)]
+
+    def _key(self, name: str) -> ParamKey:
+        if (key := (self._node.owner, name)) not in self._emission.params:
+            names = ", ".join(param.name for param in self._node.params) or "none"
+            raise LookupError(f"the layer has no parameter {name!r}; params() gives {names}")
+        return key
 
     def constant(self, values: ArrayLike) -> Floats:
         array = np.ascontiguousarray(values, np.float32)

@@ -22,11 +22,11 @@ from numba_darknet.kernels.update import (
     Averaging,
     Descent,
     Inspection,
+    adam_update,
     add_gradient_sizes,
     average,
-    descend,
-    descend_adaptively,
     finish_gradient_sizes,
+    sgd_update,
 )
 from numba_darknet.plan.emission import ParamKey
 
@@ -68,9 +68,9 @@ class Optimiser:
         common = rows("values"), rows("gradients"), rows("velocities"), self._table, self.pace
         if net.adam:
             adam = Adam(*common, net.B1, rows("squares"), net.B2, net.eps)
-            work = [Elementwise(descend_adaptively, adam, over, effort=16)]
+            work = [Elementwise(adam_update, adam, over, effort=16)]
         else:
-            work = [Elementwise(descend, Descent(*common, net.momentum), over, effort=8)]
+            work = [Elementwise(sgd_update, Descent(*common, net.momentum), over, effort=8)]
         if net.ema_alpha:
             averaging = Averaging(rows("values"), rows("averages"), self.pace)
             work.append(Elementwise(average, averaging, over, effort=4))

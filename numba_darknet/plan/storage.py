@@ -49,6 +49,10 @@ class Storage:
         return Home(index, first)
 
     def _may_share_deltas(self, node: Node) -> bool:
+        # Darknet's dropout overwrites its input, and so bends the slopes that are taken from it.
+        # A network with a plugin has no numbers of Darknet's to match, and gets the true gradient.
+        if node.layer.IN_PLACE and self._graph.uses_plugins:
+            return False
         following = self._graph.nodes[node.index + 1 : node.index + 2]
         overwritten = any(other.layer.IN_PLACE for other in following) and not node.layer.IN_PLACE
         return not node.layer.onlyforward and not overwritten

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from numba_darknet.errors import DarknetError
 from numba_darknet.inference.network import load
-from numba_darknet.targets.cache import cache_folder
+from numba_darknet.system.folders import cache_folder
 from numba_darknet.targets.choice import gpu_target
 from numba_darknet.targets.cpu.machine import this_machine, usable_cores
 from numba_darknet.targets.cuda.binaries import compiler_versions

@@ -2,7 +2,6 @@
 
 import hashlib
 import importlib.util
-import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -13,8 +12,9 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from numba_darknet.errors import warn
-from numba_darknet.kernels.language import DEVICE_FUNCTIONS
 from numba_darknet.kernels.records import Constant, Layout
+from numba_darknet.kernels.source import callees, check_no_recursion, is_device, is_ours, references
+from numba_darknet.system.folders import cache_folder
 from numba_darknet.targets.progress import while_compiling
 
 CHECKSUM_BYTES = 32
@@ -33,23 +33,17 @@ class Variant(NamedTuple):
         while waiting:
             if (function := waiting.pop()) not in found:
                 found.add(function)
-                waiting += [value for _, value in _globals_of(function) if _is_device(value)]
+                waiting += callees(function)
         return found
+
+    def plugin_functions(self) -> list[Callable[..., Any]]:
+        """A plugin's functions get into a kernel through its arguments, or as its entry."""
+        named = self.entry, *self.layout.constants()
+        return [value for value in named if is_device(value) and not is_ours(value)]
 
 
 # From variants by their keys to each key with its code, in any order.
 Compiler = Callable[[dict[str, Variant]], Iterable[tuple[str, bytes]]]
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("ND_CACHE_DIR"):
-        return Path(chosen)
-    home = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path.home raises without a home)
-    if sys.platform == "win32":
-        return Path(os.environ.get("LOCALAPPDATA", home)) / "numba-darknet"
-    if sys.platform == "darwin":
-        return home / "Library" / "Caches" / "numba-darknet"
-    return Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache") / "numba-darknet"
 
 
 class KernelCache:
@@ -127,23 +121,14 @@ def _digest(*parts: str | bytes) -> str:
     return hashlib.sha256(b"\0".join(encoded)).hexdigest()
 
 
-def _is_device(value: Any) -> bool:
-    return isinstance(value, FunctionType) and value in DEVICE_FUNCTIONS
-
-
-def _globals_of(function: Callable[..., Any]) -> list[tuple[str, Any]]:
-    scope = function.__globals__
-    return [(name, scope[name]) for name in function.__code__.co_names if name in scope]
-
-
 @cache
 def _fingerprint(function: Callable[..., Any]) -> str:
     """Changes with the function's code, and with every callee and constant that it names."""
+    check_no_recursion(function)
     code = function.__code__
-    named = [f"{name}={_describe(value)}" for name, value in _globals_of(function)]
-    return _digest(
-        code.co_code, repr((code.co_consts, code.co_names, function.__defaults__)), *named
-    )
+    own = code.co_consts, code.co_names, code.co_freevars, code.co_varnames, function.__defaults__
+    named = [f"{name}={_describe(value)}" for name, value in references(function).items()]
+    return _digest(code.co_code, repr(own), *named)
 
 
 def _describe(value: Any) -> str:
@@ -151,7 +136,7 @@ def _describe(value: Any) -> str:
         return f"({','.join(f'{name}:{_describe(kind)}' for name, kind in value.fields)})"
     if isinstance(value, Constant):
         return _describe(value.value)
-    if _is_device(value):
+    if is_device(value):
         return _fingerprint(value)
     if isinstance(value, FunctionType | type):
         return f"{value.__module__}.{value.__qualname__}{getattr(value, '_fields', '')}"

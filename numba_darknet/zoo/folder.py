@@ -8,7 +8,7 @@ from pathlib import Path
 from numba_darknet.errors import Place
 from numba_darknet.formats.files import make_folder
 from numba_darknet.model.stock import stock_cfg
-from numba_darknet.targets.cache import cache_folder
+from numba_darknet.system.folders import cache_folder
 from numba_darknet.zoo.catalogue import Entry, Published
 
 _DRAFTS = ".nd-*.tmp"  # as `atomic_write` names them

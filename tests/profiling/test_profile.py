@@ -39,7 +39,7 @@ def test_a_training_profile_has_the_backward_pass_the_update_and_the_loading(cap
     assert status == 0, err
     profile = json.loads(out)
     kernels = {row["kernel"].split()[0] for row in profile["launches"]}
-    assert {"convolve", "convolve_backward", "filter_gradient", "assign_truths"} <= kernels
+    assert {"convolve", "convolve_backward", "filter_gradient", "yolo_box_loss"} <= kernels
     assert "update" in {row["type"] for row in profile["layers"]}
     assert profile["loading_cpu_ms"] is not None
 

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 from support import dots
 
-from numba_darknet.targets.cache import cache_folder
+from numba_darknet.system.folders import cache_folder
 from numba_darknet.zoo.catalogue import MODELS
 
 # The detector of `dots`, with 80 classes behind a layer that changes nothing. Red is class 0.

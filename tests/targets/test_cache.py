@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from numba_darknet.errors import DarknetWarning
+from numba_darknet.errors import DarknetError, DarknetWarning
 from numba_darknet.kernels.language import Floats, device
 from numba_darknet.kernels.records import Fixed, Record, layout_of
 from numba_darknet.targets.cache import KernelCache, Variant
@@ -19,7 +19,7 @@ class Arguments(Record):
 
 
 def variant(factor, callee="x + 1", count=1, fixed=1):
-    scope = {"device": device, "FACTOR": factor, "__name__": "made_up"}
+    scope = {"device": device, "FACTOR": factor, "__name__": "numba_darknet.made_up"}
     exec(
         f"@device\ndef callee(x): return {callee}\n"
         "@device\ndef entry(a, item, scratch): a.out[0] = callee(FACTOR)",
@@ -91,5 +91,5 @@ def squares(a):
 
 
 def test_a_kernel_that_leaves_the_language_is_refused():
-    with pytest.raises(TypeError, match="is no kernel"):
+    with pytest.raises(DarknetError, match=r"test_cache.py:\d+: a kernel cannot use \*\*"):
         host.run(squares, Arguments(Floats(np.zeros(1, np.float32)), 2, 1))

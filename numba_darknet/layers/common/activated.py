@@ -6,7 +6,8 @@ from typing import Annotated
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Layer
 from numba_darknet.graph.options import Choice
-from numba_darknet.kernels.activations import ACTIVATIONS, ALIASES, LINEAR, NEED_INPUT, Activation
+from numba_darknet.kernels.activation_registry import activate, slope_at
+from numba_darknet.kernels.activations import ACTIVATIONS, ALIASES, LINEAR, Activation
 from numba_darknet.kernels.language import Lanes
 from numba_darknet.kernels.passes import Elementwise, Locality, kernel
 from numba_darknet.kernels.records import Record
@@ -24,7 +25,7 @@ class Activated(Layer):
         return ACTIVATIONS[self.activation]
 
     def _keeps_input(self, e: Emitter) -> bool:
-        return e.training and not e.frozen and self.activation in NEED_INPUT
+        return e.training and not e.frozen and self.function.needs_input
 
     def destination(self, e: Emitter) -> tuple[Tensor, Activation]:
         """Where the layer's last pass stores, and what it applies. Call `emit_activation` next."""
@@ -59,20 +60,20 @@ class Sloping(Activating):
 
 def activating(x: Tensor, y: Tensor, activation: Activation) -> Elementwise:
     arguments = Activating(x, y, activation)
-    return Elementwise(activate, arguments, y.extent, effort=8, locality=Locality(y))
+    return Elementwise(activation_forward, arguments, y.extent, effort=8, locality=Locality(y))
 
 
 def sloping(x: Tensor, y: Tensor, activation: Activation, delta: Tensor) -> Elementwise:
     arguments = Sloping(x, y, activation, delta)
-    return Elementwise(multiply_by_slope, arguments, y.extent, effort=2, locality=Locality(delta))
+    return Elementwise(activation_backward, arguments, y.extent, effort=2, locality=Locality(delta))
 
 
 @kernel
-def activate(a: Activating, pixel: Pixel, c: Lanes) -> None:
-    a.y[pixel.at, c] = a.activation.value(a.x[pixel.at, c], a.activation.leak)
+def activation_forward(a: Activating, pixel: Pixel, c: Lanes) -> None:
+    a.y[pixel.at, c] = activate(a.activation, a.x[pixel.at, c])
 
 
 @kernel
-def multiply_by_slope(a: Sloping, pixel: Pixel, c: Lanes) -> None:
-    slope = a.activation.slope(a.x[pixel.at, c], a.y[pixel.at, c], a.activation.leak)
+def activation_backward(a: Sloping, pixel: Pixel, c: Lanes) -> None:
+    slope = slope_at(a.activation, a.x[pixel.at, c], a.y[pixel.at, c])
     a.delta[pixel.at, c] = a.delta[pixel.at, c] * slope

@@ -6,6 +6,7 @@ of the rolling statistics' gradients, and the update adds that to what stays of 
 
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Param
+from numba_darknet.kernels.activation_registry import activate, slope_at
 from numba_darknet.kernels.activations import Activation
 from numba_darknet.kernels.language import (
     Floats,
@@ -93,7 +94,11 @@ def emit_batch_norm(e: Emitter, z: Tensor, activation: Activation) -> None:
     moments = add_moments, finish_moments, statistics, z.extent
     e.run(Sums(*moments, count=2, effort=3, locality=Locality(None), rebase=rebase_moments))
     y, arguments = e.output, Normalising(statistics, e.output, activation)
-    e.run(Elementwise(normalise, arguments, z.extent, effort=5, defines=y, locality=Locality(y)))
+    e.run(
+        Elementwise(
+            batch_norm_forward, arguments, z.extent, effort=5, defines=y, locality=Locality(y)
+        )
+    )
 
 
 def emit_batch_norm_backward(e: Emitter, z: Tensor, activation: Activation) -> None:
@@ -104,7 +109,7 @@ def emit_batch_norm_backward(e: Emitter, z: Tensor, activation: Activation) -> N
     passes = add_norm_gradients, finish_norm_gradients
     e.run(Sums(*passes, arguments, z.extent, count=2, effort=8, locality=Locality(None)))
     e.run(
-        Elementwise(normalise_backward, arguments, z.extent, effort=10, locality=Locality(e.delta))
+        Elementwise(batch_norm_backward, arguments, z.extent, effort=10, locality=Locality(e.delta))
     )
 
 
@@ -149,10 +154,10 @@ def finish_moments(a: Statistics, c: Lanes, totals: Registers) -> None:
 
 
 @kernel
-def normalise(a: Normalising, pixel: Pixel, c: Lanes) -> None:
+def batch_norm_forward(a: Normalising, pixel: Pixel, c: Lanes) -> None:
     s = a.statistics
     x = (s.z[pixel.at, c] - s.mean[c]) * s.gain[c] + s.stored.biases[c]
-    a.y[pixel.at, c] = a.activation.value(x, a.activation.leak)
+    a.y[pixel.at, c] = activate(a.activation, x)
 
 
 @device
@@ -161,7 +166,7 @@ def _centred_and_delta(a: Backward, pixel: int, c: Lanes) -> tuple[Vec, Vec]:
     s, activation = a.statistics, a.activation
     centred = s.z[pixel, c] - s.mean[c]
     x = centred * s.gain[c] + s.stored.biases[c]
-    slope = activation.slope(x, activation.value(x, activation.leak), activation.leak)
+    slope = slope_at(activation, x, activate(activation, x))
     return centred, a.delta[pixel, c] * slope
 
 
@@ -182,6 +187,6 @@ def finish_norm_gradients(a: Backward, c: Lanes, totals: Registers) -> None:
 
 
 @kernel
-def normalise_backward(a: Backward, pixel: Pixel, c: Lanes) -> None:
+def batch_norm_backward(a: Backward, pixel: Pixel, c: Lanes) -> None:
     centred, delta = _centred_and_delta(a, pixel.at, c)
     a.delta[pixel.at, c] = a.statistics.gain[c] * (delta - a.mean_delta[c] - centred * a.tilt[c])

@@ -1,5 +1,6 @@
 """Passes that multiply value by value: by a number for each channel, or by another tensor."""
 
+from numba_darknet.kernels.activation_registry import activate
 from numba_darknet.kernels.activations import Activation
 from numba_darknet.kernels.language import Floats, Lanes
 from numba_darknet.kernels.passes import Elementwise, kernel
@@ -34,7 +35,7 @@ def multiply(x: Tensor, factors: Tensor, target: Deposit) -> Elementwise:
 @kernel
 def scale_values(a: Scaling, pixel: Pixel, c: Lanes) -> None:
     x = a.x[pixel.at, c] * a.scale[c] + a.shift[c]
-    a.y[pixel.at, c] = a.activation.value(x, a.activation.leak)
+    a.y[pixel.at, c] = activate(a.activation, x)
 
 
 @kernel

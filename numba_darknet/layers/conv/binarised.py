@@ -19,16 +19,16 @@ from numba_darknet.layers.conv.products import Convolution, Output
 
 
 @device
-def sign(x: Vec, leak: float) -> Vec:
+def sign(x: Vec) -> Vec:
     return where(x >= 0, 1.0, -1.0)
 
 
 @device
-def sign_slope(x: Vec, y: Vec, leak: float) -> Vec:
+def sign_slope(x: Vec, y: Vec) -> Vec:
     return where((x > -1) & (x < 1), 1.0, 0.0)
 
 
-SIGN = Activation(sign, sign_slope)
+SIGN = Activation.of(sign, sign_slope)
 
 
 class Binarising(Record):

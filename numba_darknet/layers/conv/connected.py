@@ -1,7 +1,5 @@
 """[connected]: a matrix times the flat input, then a bias or batch norm, then the activation."""
 
-from dataclasses import dataclass
-
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Param, Shape
 from numba_darknet.graph.options import Positive
@@ -10,9 +8,10 @@ from numba_darknet.layers.common.activated import activating
 from numba_darknet.layers.common.rearranging import emit_flattening, emit_flattening_backward
 from numba_darknet.layers.conv.products import Convolution
 from numba_darknet.layers.conv.weighted import POINT, Weighted, spread_for
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("connected")
 class Connected(Weighted):
     output: Positive = 1
 

@@ -1,7 +1,6 @@
 """[convolutional]: cross-correlation, then a bias or batch norm, then the activation."""
 
 import math
-from dataclasses import dataclass
 
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Param, Shape
@@ -11,12 +10,13 @@ from numba_darknet.layers.conv.antialiasing import Antialiasing, Blur
 from numba_darknet.layers.conv.binarised import Binarised
 from numba_darknet.layers.conv.products import Convolution
 from numba_darknet.layers.conv.weighted import Weighted, best_convolution, spread_for
+from numba_darknet.layers.registry import register_layer
 
 # Darknet counts an xnor convolution's operations 32 to a word.
 XNOR_BITS = 32
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("convolutional")
 class Convolutional(Weighted):
     filters: Positive = 1
     size: Span = 1

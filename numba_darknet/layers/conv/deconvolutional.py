@@ -1,7 +1,6 @@
 """[deconvolutional]: the transpose of a convolution, then as [convolutional]."""
 
 import math
-from dataclasses import dataclass
 
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Param, Shape
@@ -14,12 +13,13 @@ from numba_darknet.kernels.tensor import Deposit
 from numba_darknet.layers.common.scaling import scale_and_shift
 from numba_darknet.layers.conv.products import Convolution, Output
 from numba_darknet.layers.conv.weighted import Weighted, plain_output
+from numba_darknet.layers.registry import register_layer
 
 # Of fresh weights, for each output pixel that an input pixel has.
 DEVIATION = 0.02
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("deconvolutional")
 class Deconvolutional(Weighted):
     filters: Positive = 1
     size: Span = 1

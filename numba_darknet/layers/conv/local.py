@@ -25,9 +25,10 @@ from numba_darknet.layers.common.rearranging import (
 )
 from numba_darknet.layers.conv.products import Convolution, Output
 from numba_darknet.layers.conv.weighted import POINT, emit_bias_gradient, spread_for
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("local")
 class Local(Activated):
     """Each position's window is copied into a vector, and then is a [connected] of its own."""
 

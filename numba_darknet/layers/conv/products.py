@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from numba_darknet.graph.emitter import Emitter
+from numba_darknet.kernels.activation_registry import activate
 from numba_darknet.kernels.activations import Activation
 from numba_darknet.kernels.language import Floats, Lanes, Vec
 from numba_darknet.kernels.passes import (
@@ -139,7 +140,7 @@ def _phases(length: int, size: int, stride: int, pad: int, dilation: int) -> lis
 
 @kernel
 def convolve(a: Output, pixel: int, c: Lanes, total: Vec) -> None:
-    y = a.activation.value(total + a.bias[c], a.activation.leak)
+    y = activate(a.activation, total + a.bias[c])
     if a.has_residual:
         y += a.residual[pixel, c]
     a.y[pixel, c] = y

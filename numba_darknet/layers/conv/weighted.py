@@ -12,6 +12,7 @@ from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import ABSENT, Pixel, Tensor
 from numba_darknet.layers.common import batch_norm
 from numba_darknet.layers.common.activated import Activated, ActivationName
+from numba_darknet.layers.common.gradients import add_to_gradient
 from numba_darknet.layers.conv.depthwise import Depthwise
 from numba_darknet.layers.conv.products import Convolution, Output
 
@@ -92,7 +93,7 @@ def plain_output(e: Emitter, y: Tensor) -> Output:
 
 def emit_bias_gradient(e: Emitter, delta: Tensor) -> None:
     arguments = BiasGradient(delta, e.gradient("biases"))
-    passes = add_deltas, finish_bias_gradient
+    passes = add_deltas, add_to_gradient
     e.run(Sums(*passes, arguments, delta.extent, 1, locality=Locality(None), for_update=True))
 
 
@@ -104,8 +105,3 @@ class BiasGradient(Record):
 @kernel
 def add_deltas(a: BiasGradient, pixel: Pixel, c: Lanes, totals: Registers, origin: int) -> None:
     totals[0] += a.delta[pixel.at, c]
-
-
-@kernel
-def finish_bias_gradient(a: BiasGradient, c: Lanes, totals: Registers) -> None:
-    a.gradient[c] += totals[0]

@@ -57,16 +57,16 @@ class Blocking(Record):
 def emit_placing(e: Emitter, salt: int, probability: float, side: float) -> None:
     y, growing = e.output, GROWING_SHARE * e.max_batches
     placing = Placing(Squares.of(e), y.extent, e.counters, salt, growing, probability, side)
-    e.run(Elementwise(place_squares, placing, Extent(y.n, 1, 1, 1), scalar=True, effort=40 * y.c))
+    e.run(Elementwise(dropblock_place, placing, Extent(y.n, 1, 1, 1), scalar=True, effort=40 * y.c))
 
 
 def emit_blocking(e: Emitter, source: Tensor, target: Deposit) -> None:
     blocking = Blocking(Squares.of(e), source, target)
-    e.run(Elementwise(drop_squares, blocking, source.extent, effort=8))
+    e.run(Elementwise(dropblock_apply, blocking, source.extent, effort=8))
 
 
 @kernel
-def place_squares(a: Placing, picture: Pixel, c: Lanes) -> None:
+def dropblock_place(a: Placing, picture: Pixel, c: Lanes) -> None:
     x, squares, seed = a.over, a.squares, a.counters[SEED] + a.salt
     iteration = real(a.counters[ITERATION])
     grown = where(iteration < a.growing_iterations, iteration / a.growing_iterations, 1.0)
@@ -90,7 +90,7 @@ def place_squares(a: Placing, picture: Pixel, c: Lanes) -> None:
 
 
 @kernel
-def drop_squares(a: Blocking, pixel: Pixel, c: Lanes) -> None:
+def dropblock_apply(a: Blocking, pixel: Pixel, c: Lanes) -> None:
     squares, side = a.squares, a.squares.sides[pixel.image]
     y, x = (
         real(pixel.y) - squares.tops[pixel.image, c],

@@ -1,6 +1,5 @@
 """[dropout]: in training, zeroes values at random and scales the rest up. Otherwise nothing."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 from numba_darknet.graph.emitter import SEED, Emitter
@@ -13,11 +12,12 @@ from numba_darknet.kernels.tensor import Deposit, Pixel, Tensor, deposit
 from numba_darknet.layers.common.joining import Joining
 from numba_darknet.layers.common.random_numbers import salt
 from numba_darknet.layers.dropout import dropblock
+from numba_darknet.layers.registry import register_layer
 
 DEFAULT_SIDE = 7
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("dropout")
 class Dropout(Joining):
     probability: Annotated[float, Range(0, 0.999999)] = 0.2
     dropblock: bool = False
@@ -47,7 +47,9 @@ class Dropout(Joining):
             return
         odds = self.probability, 1 / (1 - self.probability)
         arguments = Dropping(source, target, e.counters, salt(self.index), *odds)
-        e.run(Elementwise(drop, arguments, source.extent, effort=8, locality=Locality(target)))
+        e.run(
+            Elementwise(dropout_mask, arguments, source.extent, effort=8, locality=Locality(target))
+        )
 
 
 class Dropping(Record):
@@ -60,7 +62,7 @@ class Dropping(Record):
 
 
 @kernel
-def drop(a: Dropping, pixel: Pixel, c: Lanes) -> None:
+def dropout_mask(a: Dropping, pixel: Pixel, c: Lanes) -> None:
     # The mask is a hash of the position, without padding: never stored, and alike on all targets.
     draw = uniform(a.counters[SEED] + a.salt, pixel.at * a.source.c + c)
     deposit(

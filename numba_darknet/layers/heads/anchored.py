@@ -80,7 +80,7 @@ class Anchored(Head):
         y = e.output
         tables = (e.constant(np.resize(table, y.c)) for table in (squashed, scale, (1 - scale) / 2))
         arguments = Squashing(e.inputs[0], y, *tables)
-        e.run(Elementwise(squash, arguments, y.extent, effort=16, locality=Locality(y)))
+        e.run(Elementwise(head_forward, arguments, y.extent, effort=16, locality=Locality(y)))
 
     def delta_scale(self) -> float:
         return 1.0
@@ -226,7 +226,7 @@ class Prediction(NamedTuple):
 
 
 @kernel
-def squash(a: Squashing, pixel: Pixel, c: Lanes) -> None:
+def head_forward(a: Squashing, pixel: Pixel, c: Lanes) -> None:
     x = a.x[pixel.at, c]
     a.y[pixel.at, c] = where(a.squashed[c] > 0, logistic(x), x) * a.scale[c] + a.shift[c]
 

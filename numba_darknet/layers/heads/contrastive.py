@@ -1,14 +1,13 @@
 """[contrastive]: a loss on embeddings, which cannot be trained here. It passes them on, flat."""
 
-from dataclasses import dataclass
-
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Layer, Shape
 from numba_darknet.kernels.copies import as_deposit
 from numba_darknet.layers.common.rearranging import reshape
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("contrastive")
 class Contrastive(Layer):
     FLAT = True
     HARMLESS = frozenset(

@@ -1,6 +1,5 @@
 """[cost]: compares its input with the truth. At inference it does nothing."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 from numba_darknet.graph.emitter import Emitter
@@ -11,6 +10,7 @@ from numba_darknet.kernels.language import Vec, device, where
 from numba_darknet.kernels.maths import absolute, clamp
 from numba_darknet.layers.common.rearranging import reshape
 from numba_darknet.layers.heads.elementwise_losses import IGNORED, emit_comparison
+from numba_darknet.layers.registry import register_layer
 
 
 # As in Darknet, each delta is half the derivative of its cost.
@@ -35,7 +35,7 @@ def smooth(y: Vec, truth: Vec) -> tuple[Vec, Vec]:
 RULES = {"sse": squared, "masked": masked, "smooth": smooth}
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("cost")
 class CostLayer(Layer):
     type: Annotated[str, Choice(RULES)] = "sse"
     scale: float = 1.0

@@ -1,6 +1,5 @@
 """[detection]: the head of YOLOv1. Its input is flat: classes, then confidences, then boxes."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
@@ -18,9 +17,10 @@ from numba_darknet.layers.common.rearranging import reshape
 from numba_darknet.layers.heads import detection_loss
 from numba_darknet.layers.heads.elementwise_losses import emit_square_cost
 from numba_darknet.layers.heads.softmax_kernels import emit_softmax
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("detection")
 class Detection(Head):
     classes: Positive = 1
     coords: Annotated[int, Range(4, 4)]
@@ -86,7 +86,7 @@ class Detection(Head):
             coord_scale=self.coord_scale,
         )
         cells = Extent(delta.n, self.side, self.side, 1)
-        e.run(Elementwise(detection_loss.teach_cell, loss, cells, scalar=True, effort=300))
+        e.run(Elementwise(detection_loss.detection_loss, loss, cells, scalar=True, effort=300))
         emit_square_cost(e, delta)
 
     def emit_backward(self, e: Emitter) -> None:

@@ -46,7 +46,7 @@ class Loss(Record):
 
 
 @kernel
-def teach_cell(a: Loss, pixel: Pixel, c: Lanes) -> None:
+def detection_loss(a: Loss, pixel: Pixel, c: Lanes) -> None:
     y, delta = a.y.data + pixel.image * a.y.step, a.delta.data + pixel.image * a.delta.step
     cells, cell = a.side * a.side, pixel.y * a.side + pixel.x
     confidences = cells * a.classes + cell * a.per_cell

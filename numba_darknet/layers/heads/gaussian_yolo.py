@@ -1,6 +1,6 @@
 """[Gaussian_yolo]: as [yolo], with an uncertainty after each of a box's four numbers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -11,9 +11,10 @@ from numba_darknet.graph.options import Choice
 from numba_darknet.layers.heads import yolo_loss
 from numba_darknet.layers.heads.anchored import H, Survivors, W, X, Y
 from numba_darknet.layers.heads.masked import Masked
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("Gaussian_yolo")
 class GaussianYolo(Masked):
     uc_normalizer: float = 1.0
     yolo_point: Annotated[str, Choice(("center",))] = "center"

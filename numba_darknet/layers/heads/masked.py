@@ -103,7 +103,9 @@ class Masked(Anchored):
     def emit_loss(self, e: Emitter) -> None:
         y, loss = e.output, self.loss(e)
         predictions, pictures = y.with_channels(len(self.owned)), Extent(y.n, 1, 1, 1)
-        e.run(Elementwise(yolo_loss.judge_prediction, loss, predictions, True, 4 * self.entries))
-        e.run(Elementwise(yolo_loss.assign_truths, loss, pictures, True, effort=10_000))
+        e.run(
+            Elementwise(yolo_loss.yolo_objectness_loss, loss, predictions, True, 4 * self.entries)
+        )
+        e.run(Elementwise(yolo_loss.yolo_box_loss, loss, pictures, True, effort=10_000))
         passes = yolo_loss.add_cell_cost, yolo_loss.finish_yolo_cost
         e.run(Sums(*passes, loss, y.with_channels(1), count=2, scalar=True, effort=2 * y.c))

@@ -1,6 +1,5 @@
 """[region]: the detection head of YOLOv2."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
 
@@ -17,9 +16,10 @@ from numba_darknet.layers.heads import region_loss
 from numba_darknet.layers.heads.anchored import CLASSES, OBJECTNESS, Anchored, Survivors, W
 from numba_darknet.layers.heads.elementwise_losses import emit_square_cost
 from numba_darknet.layers.heads.softmax_kernels import emit_softmax
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("region")
 class Region(Anchored):
     coords: Annotated[int, Range(4, 4)] = 4
     softmax: bool = False
@@ -77,8 +77,12 @@ class Region(Anchored):
             coord_scale=self.coord_scale,
         )
         predictions, pictures = y.with_channels(self.num), Extent(y.n, 1, 1, 1)
-        e.run(Elementwise(region_loss.judge_region, loss, predictions, True, 200 + self.entries))
-        e.run(Elementwise(region_loss.assign_regions, loss, pictures, True, effort=10_000))
+        e.run(
+            Elementwise(
+                region_loss.region_objectness_loss, loss, predictions, True, 200 + self.entries
+            )
+        )
+        e.run(Elementwise(region_loss.region_box_loss, loss, pictures, True, effort=10_000))
         emit_square_cost(e, loss.grid.delta)
 
     def confident(self, output: NDArray[np.float32], thresh: float) -> Survivors:

@@ -53,7 +53,7 @@ class Loss(Record):
 
 
 @kernel
-def judge_region(a: Loss, pixel: Pixel, slot: Lanes) -> None:
+def region_objectness_loss(a: Loss, pixel: Pixel, slot: Lanes) -> None:
     grid = a.grid
     p = prediction(grid, pixel.image, pixel.y, pixel.x, slot.first, slot.first)
     for entry in range(CLASSES + grid.classes):
@@ -75,7 +75,7 @@ def judge_region(a: Loss, pixel: Pixel, slot: Lanes) -> None:
 
 
 @kernel
-def assign_regions(a: Loss, picture: Pixel, c: Lanes) -> None:
+def region_box_loss(a: Loss, picture: Pixel, c: Lanes) -> None:
     grid, image = a.grid, picture.image
     shown = _class_without_box(a, image)
     if shown >= 0:

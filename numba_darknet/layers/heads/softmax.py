@@ -1,6 +1,5 @@
 """[softmax]: probabilities over runs of the flat input, with a cross-entropy loss."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 from numba_darknet.formats.tree import Tree, read_tree
@@ -13,9 +12,10 @@ from numba_darknet.kernels.maths import log
 from numba_darknet.layers.common.rearranging import emit_flattening, reshape
 from numba_darknet.layers.heads.elementwise_losses import IGNORED, emit_comparison
 from numba_darknet.layers.heads.softmax_kernels import emit_softmax
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("softmax")
 class Softmax(Layer):
     """With `tree` the runs are its siblings; with `spatial`, the channels of each pixel."""
 

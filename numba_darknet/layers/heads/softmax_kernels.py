@@ -25,11 +25,13 @@ def emit_softmax(
         Softening(x, y, e.table(groups), 1 / temperature),
         y.with_channels(len(groups)),
     )
-    e.run(Elementwise(soften, softening, over, scalar=True, effort=20 * y.c // len(groups)))
+    e.run(
+        Elementwise(softmax_forward, softening, over, scalar=True, effort=20 * y.c // len(groups))
+    )
 
 
 @kernel
-def soften(a: Softening, pixel: Pixel, group: Lanes) -> None:
+def softmax_forward(a: Softening, pixel: Pixel, group: Lanes) -> None:
     first = a.groups[2 * group.first]
     end = first + a.groups[2 * group.first + 1]
     largest, total = real(-LARGEST), real(0.0)

@@ -1,6 +1,6 @@
 """[yolo]: the detection head of YOLOv3 and later."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +9,10 @@ from numba_darknet.graph.emitter import Emitter
 from numba_darknet.layers.heads import yolo_loss
 from numba_darknet.layers.heads.anchored import OBJECTNESS, W
 from numba_darknet.layers.heads.masked import Masked
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("yolo")
 class Yolo(Masked):
     new_coords: bool = False
     focal_loss: bool = False

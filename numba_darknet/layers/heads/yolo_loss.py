@@ -75,7 +75,7 @@ class Loss(Record):
 
 
 @kernel
-def judge_prediction(a: Loss, pixel: Pixel, slot: Lanes) -> None:
+def yolo_objectness_loss(a: Loss, pixel: Pixel, slot: Lanes) -> None:
     """Pass 1: every prediction is background, unless it overlaps a truth well."""
     grid, anchor = a.grid, integer(a.mask[slot.first])
     p = prediction(grid, pixel.image, pixel.y, pixel.x, slot.first, anchor)
@@ -106,7 +106,7 @@ def judge_prediction(a: Loss, pixel: Pixel, slot: Lanes) -> None:
 
 
 @kernel
-def assign_truths(a: Loss, picture: Pixel, c: Lanes) -> None:
+def yolo_box_loss(a: Loss, picture: Pixel, c: Lanes) -> None:
     """Pass 2: each truth, in order, teaches the anchors of its cell that fit its size."""
     grid, image = a.grid, picture.image
     count, missed = real(0.0), real(0.0)

@@ -1,14 +1,13 @@
 """[avgpool]: the mean of each channel."""
 
-from dataclasses import dataclass
-
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Layer, Shape
 from numba_darknet.kernels.copies import as_deposit
 from numba_darknet.layers.common import blocks
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("avgpool")
 class Avgpool(Layer):
     def shape(self, *inputs: Shape) -> Shape:
         return Shape(inputs[0].c, 1, 1)

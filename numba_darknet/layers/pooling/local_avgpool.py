@@ -1,7 +1,5 @@
 """[local_avgpool]: the mean of the positions of each window that lie inside the map."""
 
-from dataclasses import dataclass
-
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.kernels.copies import as_deposit
 from numba_darknet.kernels.language import Lanes, device, divide, maximum, minimum, splat
@@ -9,18 +7,25 @@ from numba_darknet.kernels.passes import Elementwise, Window, kernel
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Deposit, Extent, Pixel, Tensor, deposit, pixel_at
 from numba_darknet.layers.pooling.pooled import Pooled
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("local_avgpool")
 class LocalAvgpool(Pooled):
     def emit_forward(self, e: Emitter) -> None:
         averaging = Averaging(e.inputs[0], as_deposit(e.output), self.window)
-        e.run(Elementwise(take_mean, averaging, e.output.extent, effort=self.window.taps))
+        e.run(
+            Elementwise(local_avgpool_forward, averaging, e.output.extent, effort=self.window.taps)
+        )
 
     def emit_backward(self, e: Emitter) -> None:
         if (delta := e.input_delta()) is not None:
             averaging = Averaging(e.delta, delta, self.window)
-            e.run(Elementwise(share_means, averaging, delta.extent, effort=self.window.taps))
+            e.run(
+                Elementwise(
+                    local_avgpool_backward, averaging, delta.extent, effort=self.window.taps
+                )
+            )
 
 
 class Averaging(Record):
@@ -38,7 +43,7 @@ def _inside(w: Window, x: Extent, row: int, column: int) -> tuple[int, int, int,
 
 
 @kernel
-def take_mean(a: Averaging, pixel: Pixel, c: Lanes) -> None:
+def local_avgpool_forward(a: Averaging, pixel: Pixel, c: Lanes) -> None:
     top, bottom, left, right = _inside(a.window, a.source, pixel.y, pixel.x)
     total = splat(0.0, c)
     for y in range(top, bottom):
@@ -48,7 +53,7 @@ def take_mean(a: Averaging, pixel: Pixel, c: Lanes) -> None:
 
 
 @kernel
-def share_means(a: Averaging, pixel: Pixel, c: Lanes) -> None:
+def local_avgpool_backward(a: Averaging, pixel: Pixel, c: Lanes) -> None:
     """Each input asks the windows that hold it, so that no two calls write one place."""
     delta, w, total = a.source, a.window, splat(0.0, c)
     first_y, _ = divide(maximum(0, pixel.y + w.pad_y - w.size_y + w.stride_y), w.stride_y)

@@ -1,6 +1,6 @@
 """[maxpool]: the largest value in each window. Positions outside the map never win."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.graph.layer import Layer, Shape
@@ -31,13 +31,14 @@ from numba_darknet.kernels.tensor import (
 from numba_darknet.layers.conv.antialiasing import Antialiasing, Blur
 from numba_darknet.layers.pooling import maxpool_depth
 from numba_darknet.layers.pooling.pooled import Pooled
+from numba_darknet.layers.registry import register_layer
 
 # Windows that overlap this much are cheaper as a maximum along rows and one along columns.
 LEAST_SEPARATED = 5
 MOST_TAPS_IN_A_BYTE = 255  # the last value means that no tap won
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("maxpool")
 class Maxpool(Pooled):
     antialiasing: Antialiasing = 0
     maxpool_depth: bool = False
@@ -93,12 +94,12 @@ class Maxpool(Pooled):
             rows = e.tensor("row maxima", Extent(x.n, x.h, y.w, x.c))
             along = replace(window, size_y=1, stride_y=1, pad_y=0)
             pooling = Pooling(x, rows, along, ABSENT, False)
-            e.run(Elementwise(take_maximum, pooling, rows.extent, effort=4 * along.taps))
+            e.run(Elementwise(maxpool_forward, pooling, rows.extent, effort=4 * along.taps))
             x, window = rows, replace(window, size_x=1, stride_x=1, pad_x=0)
         pooling = Pooling(x, y, window, winners, learning)
         locality = None if learning else Locality(y, x, window)
         effort = 4 * window.taps
-        e.run(Elementwise(take_maximum, pooling, y.extent, effort=effort, locality=locality))
+        e.run(Elementwise(maxpool_forward, pooling, y.extent, effort=effort, locality=locality))
 
     def _winners(self, e: Emitter) -> "Tensor | ByteMap":
         y, step = e.output, padded(e.output.c, e.granule)
@@ -111,7 +112,7 @@ class Maxpool(Pooled):
             window = self.window
             arguments = Unpooling(e.delta, delta, window, self._winners(e))
             effort = 4 + window.taps // (window.stride_x * window.stride_y)
-            e.run(Elementwise(reward_winners, arguments, delta.extent, effort=effort))
+            e.run(Elementwise(maxpool_backward, arguments, delta.extent, effort=effort))
 
 
 class ByteMap(Record):
@@ -139,7 +140,7 @@ class Unpooling(Record):
 
 
 @kernel
-def take_maximum(a: Pooling, pixel: Pixel, c: Lanes) -> None:
+def maxpool_forward(a: Pooling, pixel: Pixel, c: Lanes) -> None:
     x, w = a.x, a.window
     top, left = pixel.y * w.stride_y - w.pad_y, pixel.x * w.stride_x - w.pad_x
     corner = pixel_at(x, pixel.image, top, left)
@@ -155,7 +156,7 @@ def take_maximum(a: Pooling, pixel: Pixel, c: Lanes) -> None:
 
 
 @kernel
-def reward_winners(a: Unpooling, pixel: Pixel, c: Lanes) -> None:
+def maxpool_backward(a: Unpooling, pixel: Pixel, c: Lanes) -> None:
     """Each input asks the windows that hold it, so that no two calls write one place."""
     delta, w, total = a.delta, a.window, splat(0.0, c)
     y, ty = divide(pixel.y + w.pad_y, w.stride_y)

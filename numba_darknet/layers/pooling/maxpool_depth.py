@@ -19,14 +19,20 @@ class DepthPooling(Record):
 def emit_forward(e: Emitter) -> None:
     x, y = e.inputs[0], e.output
     arguments = DepthPooling(x, y, as_deposit(y))
-    e.run(Elementwise(take_deepest, arguments, y.extent, scalar=True, effort=3 * x.c // y.c))
+    e.run(
+        Elementwise(maxpool_depth_forward, arguments, y.extent, scalar=True, effort=3 * x.c // y.c)
+    )
 
 
 def emit_backward(e: Emitter) -> None:
     if (delta := e.input_delta()) is not None:
         x, y = e.inputs[0], e.delta
         arguments = DepthPooling(x, y, delta)
-        e.run(Elementwise(reward_deepest, arguments, x.extent, scalar=True, effort=3 * x.c // y.c))
+        e.run(
+            Elementwise(
+                maxpool_depth_backward, arguments, x.extent, scalar=True, effort=3 * x.c // y.c
+            )
+        )
 
 
 @device
@@ -41,12 +47,12 @@ def _winner(a: DepthPooling, pixel: int, first: int) -> int:
 
 
 @kernel
-def take_deepest(a: DepthPooling, pixel: Pixel, c: Lanes) -> None:
+def maxpool_depth_forward(a: DepthPooling, pixel: Pixel, c: Lanes) -> None:
     deposit(a.target, pixel.at, c, a.x[pixel.at, _winner(a, pixel.at, c.first)])
 
 
 @kernel
-def reward_deepest(a: DepthPooling, pixel: Pixel, c: Lanes) -> None:
+def maxpool_depth_backward(a: DepthPooling, pixel: Pixel, c: Lanes) -> None:
     _, first = divide(c.first, a.pooled.c)
     won = _winner(a, pixel.at, first) == c.first
     deposit(a.target, pixel.at, c, where(won, a.pooled[pixel.at, first], 0.0))

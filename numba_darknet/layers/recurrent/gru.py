@@ -1,7 +1,5 @@
 """[gru]: a gated recurrent unit. As in Darknet, its candidate is logistic, not tanh."""
 
-from dataclasses import dataclass
-
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.kernels.copies import as_deposit, copy
 from numba_darknet.kernels.language import Lanes
@@ -18,9 +16,10 @@ from numba_darknet.layers.recurrent.gated import (
     summed,
 )
 from numba_darknet.layers.recurrent.recurrence import History, at_step
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("gru")
 class Gru(Gated):
     SIDES = "input", "state"
     GATES = "zrh"
@@ -40,10 +39,10 @@ class Gru(Gated):
             update.of_state.emit_forward(t)
             reset.of_state.emit_forward(t)
             recalling = Recalling(reset.terms(t), state[t], at_step(recalled, t, e.time_steps))
-            e.run(Elementwise(recall, recalling, over, effort=16))
+            e.run(Elementwise(gru_reset_forward, recalling, over, effort=16))
             candidate.of_state.emit_forward(t)
             mixing = Mixing(update.terms(t), candidate.terms(t), state[t], state[t + 1])
-            e.run(Elementwise(mix, mixing, over, effort=32))
+            e.run(Elementwise(gru_update_forward, mixing, over, effort=32))
         state.emit_keeping()
         e.run(copy(state.after, as_deposit(e.output)))
 
@@ -56,11 +55,11 @@ class Gru(Gated):
         for t in reversed(range(e.time_steps)):
             mixed = update.terms(t), candidate.terms(t), state[t], state.delta(t + 1)
             unmixing = Unmixing(*mixed, update.deltas(t), candidate.deltas(t), state.delta(t))
-            e.run(Elementwise(mix_backward, unmixing, over, effort=40))
+            e.run(Elementwise(gru_update_backward, unmixing, over, effort=40))
             candidate.of_state.emit_backward(recalled_delta, t)
             recalled = reset.terms(t), state[t], recalled_delta
             unrecalling = Unrecalling(*recalled, reset.deltas(t), state.delta(t))
-            e.run(Elementwise(recall_backward, unrecalling, over, effort=20))
+            e.run(Elementwise(gru_reset_backward, unrecalling, over, effort=20))
             update.of_state.emit_backward(state.delta(t), t)
             reset.of_state.emit_backward(state.delta(t), t)
         emit_inputs_backward(e, gates)
@@ -98,25 +97,25 @@ class Unmixing(Mixing):
 
 
 @kernel
-def recall(a: Recalling, pixel: Pixel, c: Lanes) -> None:
+def gru_reset_forward(a: Recalling, pixel: Pixel, c: Lanes) -> None:
     a.result[pixel.at, c] = logistic(summed(a.reset, pixel, c)) * a.state[pixel.at, c]
 
 
 @kernel
-def recall_backward(a: Unrecalling, pixel: Pixel, c: Lanes) -> None:
+def gru_reset_backward(a: Unrecalling, pixel: Pixel, c: Lanes) -> None:
     r, delta = logistic(summed(a.reset, pixel, c)), a.result[pixel.at, c]
     give_both(a.reset_deltas, pixel, c, delta * a.state[pixel.at, c] * r * (1 - r))
     a.state_delta[pixel.at, c] = a.state_delta[pixel.at, c] + delta * r
 
 
 @kernel
-def mix(a: Mixing, pixel: Pixel, c: Lanes) -> None:
+def gru_update_forward(a: Mixing, pixel: Pixel, c: Lanes) -> None:
     z, k = logistic(summed(a.update, pixel, c)), logistic(summed(a.candidate, pixel, c))
     a.result[pixel.at, c] = z * a.state[pixel.at, c] + (1 - z) * k
 
 
 @kernel
-def mix_backward(a: Unmixing, pixel: Pixel, c: Lanes) -> None:
+def gru_update_backward(a: Unmixing, pixel: Pixel, c: Lanes) -> None:
     z, k = logistic(summed(a.update, pixel, c)), logistic(summed(a.candidate, pixel, c))
     delta = a.result[pixel.at, c]
     give_both(a.update_deltas, pixel, c, delta * (a.state[pixel.at, c] - k) * z * (1 - z))

@@ -1,7 +1,5 @@
 """[lstm]: a cell that gates make forget, take in and give out."""
 
-from dataclasses import dataclass
-
 from numba_darknet.graph.emitter import Emitter
 from numba_darknet.kernels.copies import as_deposit, copy
 from numba_darknet.kernels.language import Lanes, Vec, device
@@ -18,9 +16,10 @@ from numba_darknet.layers.recurrent.gated import (
     summed,
 )
 from numba_darknet.layers.recurrent.recurrence import History
+from numba_darknet.layers.registry import register_layer
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("lstm")
 class Lstm(Gated):
     SIDES = "state", "input"
     GATES = "figo"
@@ -41,7 +40,7 @@ class Lstm(Gated):
             step = Step(
                 Gates(*(gate.terms(t) for gate in gates)), cell[t], cell[t + 1], state[t + 1]
             )
-            e.run(Elementwise(advance_cell, step, cell[t].extent, effort=80))
+            e.run(Elementwise(lstm_forward, step, cell[t].extent, effort=80))
         state.emit_keeping()
         cell.emit_keeping()
         e.run(copy(state.after, as_deposit(e.output)))
@@ -60,7 +59,7 @@ class Lstm(Gated):
                 deltas=Gates(*(gate.deltas(t) for gate in gates)),
                 cell_delta=cell.delta(t),
             )
-            e.run(Elementwise(advance_cell_backward, step, cell[t].extent, effort=100))
+            e.run(Elementwise(lstm_backward, step, cell[t].extent, effort=100))
             for gate in gates:
                 gate.of_state.emit_backward(state.delta(t), t)
         emit_inputs_backward(e, gates)
@@ -98,7 +97,7 @@ def _opened(gates: Gates, pixel: Pixel, c: Lanes) -> tuple[Vec, Vec, Vec, Vec]:
 
 
 @kernel
-def advance_cell(a: Step, pixel: Pixel, c: Lanes) -> None:
+def lstm_forward(a: Step, pixel: Pixel, c: Lanes) -> None:
     f, i, g, o = _opened(a.gates, pixel, c)
     cell = f * a.cell[pixel.at, c] + i * g
     a.new_cell[pixel.at, c] = cell
@@ -106,7 +105,7 @@ def advance_cell(a: Step, pixel: Pixel, c: Lanes) -> None:
 
 
 @kernel
-def advance_cell_backward(a: StepBack, pixel: Pixel, c: Lanes) -> None:
+def lstm_backward(a: StepBack, pixel: Pixel, c: Lanes) -> None:
     f, i, g, o = _opened(a.gates, pixel, c)
     old, state_delta = a.cell[pixel.at, c], a.new_state[pixel.at, c]
     shown = tanh(f * old + i * g)

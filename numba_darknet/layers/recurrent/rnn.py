@@ -13,6 +13,7 @@ from numba_darknet.layers.conv.connected import Connected
 from numba_darknet.layers.conv.convolutional import Convolutional
 from numba_darknet.layers.conv.weighted import Weighted
 from numba_darknet.layers.recurrent.recurrence import History, Part, Recurrent
+from numba_darknet.layers.registry import register_layer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +62,7 @@ class Summing(Recurrent):
         )
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("rnn")
 class Rnn(Summing):
     logistic: Annotated[int, Range(0, 2)] = 0
 
@@ -94,7 +95,7 @@ class Rnn(Summing):
         )
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("crnn")
 class Crnn(Summing):
     size: Span = 3
     stride: Annotated[int, Range(1, 1)] = 1

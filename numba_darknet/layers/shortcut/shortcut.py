@@ -1,6 +1,5 @@
 """[shortcut]: the previous layer's output plus earlier ones, then the activation."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 from numba_darknet.graph.emitter import Emitter
@@ -11,6 +10,7 @@ from numba_darknet.kernels.copies import as_deposit, copy
 from numba_darknet.kernels.passes import Elementwise, Locality, Sums
 from numba_darknet.kernels.tensor import Tensor, padded
 from numba_darknet.layers.common.activated import Activated
+from numba_darknet.layers.registry import register_layer
 from numba_darknet.layers.shortcut.shortcut_weights import (
     NORMALISATIONS,
     PLAIN,
@@ -35,7 +35,7 @@ from numba_darknet.layers.shortcut.views import (
 WEIGHTS_TYPES = "none", "per_feature", "per_channel"
 
 
-@dataclass(frozen=True, kw_only=True)
+@register_layer("shortcut")
 class Shortcut(Activated):
     from_: tuple[int, ...]
     weights_type: Annotated[str, Choice(WEIGHTS_TYPES, {"per_layer": "per_feature"})] = "none"

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from numba_darknet.kernels.activation_registry import activate
 from numba_darknet.kernels.activations import Activation
 from numba_darknet.kernels.language import (
     Floats,
@@ -98,7 +99,7 @@ def _seen(view: View, pixel: Pixel, c: Lanes) -> Vec:
 @kernel
 def add_view(a: Adding, pixel: Pixel, c: Lanes) -> None:
     total = a.x[pixel.at, c] + _seen(a.other, pixel, c)
-    a.y[pixel.at, c] = a.activation.value(total, a.activation.leak)
+    a.y[pixel.at, c] = activate(a.activation, total)
 
 
 @kernel

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 import numba_darknet as nd
+from numba_darknet.layers.plugins import load_plugins, plugin_files
 from numba_darknet.profiling.race.contest import OURS, Contest
 from numba_darknet.profiling.race.training import our_step, pytorch_step
 
@@ -22,7 +23,7 @@ STEPS = 3
 
 
 def in_fresh_process(probe: Callable[..., T], *arguments: Any) -> T:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, get_context("spawn"), load_plugins, (plugin_files(),)) as pool:
         return pool.submit(probe, *arguments).result()
 
 

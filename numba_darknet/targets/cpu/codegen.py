@@ -4,105 +4,29 @@ Left alone, Numba optimises and assembles every function on its own, and again i
 Here it only collects IR, and each kernel is optimised once, as a whole.
 """
 
-from types import SimpleNamespace
 from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite import ir
-from numba import njit, types
-from numba.core.codegen import CodeLibrary
-from numba.core.compiler import Compiler
 
-from numba_darknet.kernels.language import Floats
 from numba_darknet.targets.cache import Variant
 from numba_darknet.targets.cpu.instructions import instructions_for
 from numba_darknet.targets.cpu.machine import Machine
 from numba_darknet.targets.cpu.word_code import KERNEL
 from numba_darknet.targets.lowering.memory import local_array
-from numba_darknet.targets.lowering.records import Specialiser
-from numba_darknet.targets.lowering.types import I32, I64, PointerType
+from numba_darknet.targets.lowering.numba_internals import Compiled, cpu_jit
+from numba_darknet.targets.lowering.specialiser import Specialiser
+from numba_darknet.targets.lowering.types import I32, I64
 
-# These look for closures, arrays and overloads, which the kernel language does not have.
-IDLE_PASSES = {"inline_closure_likes", "inline_overloads", "nopython_rewrites", "with_lifting"}
-
-
-class IrLibrary(CodeLibrary):
-    """Keeps a function's IR and its callees' libraries, and makes no machine code."""
-
-    def __init__(self, codegen: Any, name: str) -> None:
-        super().__init__(codegen, name)
-        self.modules: list[Any] = []
-        self.callees: list[IrLibrary] = []
-
-    @property
-    def codegen(self) -> Any:
-        return SimpleNamespace(set_env=lambda name, environment: None)
-
-    def add_ir_module(self, module: Any) -> None:
-        self.modules.append(llvm.parse_assembly(str(module)))
-
-    def add_linking_library(self, library: Any) -> None:
-        if isinstance(library, IrLibrary) and library not in self.callees:
-            self.callees.append(library)
-
-    def with_callees(self, found: dict["IrLibrary", None]) -> dict["IrLibrary", None]:
-        found[self] = None
-        for callee in self.callees:
-            if callee not in found:
-                callee.with_callees(found)
-        return found
-
-    def get_pointer_to_function(self, name: str) -> int:
-        return 0
-
-    def finalize(self) -> None:
-        self._finalized = True
-
-    def get_function(self, name: str) -> Any:
-        return self.modules[0].get_function(name)
-
-    def get_llvm_str(self) -> str:
-        return "\n".join(map(str, self.modules))
-
-    def get_asm_str(self) -> str:
-        raise TypeError("only whole kernels have machine code")
-
-
-class IrCompiler(Compiler):
-    def __init__(self, typing_context: Any, target_context: Any, _: Any, *others: Any) -> None:
-        library = IrLibrary(target_context.codegen(), "kernel")
-        super().__init__(typing_context, target_context, library, *others)
-
-    def define_pipelines(self) -> list[Any]:
-        (pipeline,) = super().define_pipelines()
-        pipeline.passes = [step for step in pipeline.passes if step[0]._name not in IDLE_PASSES]
-        pipeline.finalize()
-        return [pipeline]
-
-
-jit = njit(
-    pipeline_class=IrCompiler,
-    forceinline=True,
-    error_model="numpy",
-    boundscheck=False,
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-    _nrt=False,
-)
-specialiser = Specialiser(jit)
+specialiser = Specialiser(cpu_jit())
 
 
 def optimised_module(variant: Variant, symbol: str, machine: Machine, target_machine: Any) -> Any:
     """A module whose one function is `void symbol(int64 *words, int64 item, float *scratch)`."""
-    dispatcher = specialiser.function(variant.entry)
-    kinds = specialiser.record(variant.layout), types.int64, PointerType(Floats)
-    dispatcher.compile(kinds)
-    compiled = dispatcher.overloads[kinds]
-
+    compiled = specialiser.compiled(variant)
     module = llvm.parse_assembly(str(_wrapper(compiled, symbol, variant.layout.words)))
-    for library in compiled.library.with_callees({}):
-        for part in library.modules:
-            module.link_in(part, preserve=True)
+    for part in compiled.modules():
+        module.link_in(part, preserve=True)
     module.link_in(llvm.parse_assembly(instructions_for(machine)))
     module.triple, module.data_layout = target_machine.triple, str(target_machine.target_data)
     for value in *module.functions, *module.global_variables:
@@ -144,9 +68,8 @@ def assembly(variant: Variant, machine: Machine) -> str:
     return str(target_machine.emit_assembly(module))
 
 
-def _wrapper(compiled: Any, symbol: str, word_count: int) -> Any:
-    context, description = compiled.target_context, compiled.fndesc
-    module = context.create_module("wrapper")
+def _wrapper(compiled: Compiled, symbol: str, word_count: int) -> Any:
+    module = compiled.new_module()
     function = ir.Function(module, KERNEL, symbol)
     function.attributes.add("nounwind")
     builder = ir.IRBuilder(function.append_basic_block())
@@ -156,10 +79,6 @@ def _wrapper(compiled: Any, symbol: str, word_count: int) -> Any:
     for index in range(word_count):
         word = builder.load(builder.gep(record, [I32(index)]))
         builder.store(word, builder.gep(copy, [I32(index)]))
-    entry = context.declare_function(module, description)
-    arguments = [copy, item, scratch]
-    context.call_conv.call_function(
-        builder, entry, description.restype, description.argtypes, arguments
-    )
+    compiled.call(builder, [copy, item, scratch])
     builder.ret_void()
     return module

@@ -24,6 +24,13 @@ PROGRAM = (
 
 def compile_all(orders: list[Order], machine: Machine) -> Iterator[tuple[str, bytes]]:
     """Each symbol with its object code, in any order. What a process fails at is done here."""
+    # Another process would run a plugin's file again, and might find that it has changed.
+    for symbol, variant in orders:
+        if variant.plugin_functions():
+            from numba_darknet.targets.cpu.codegen import compile_object
+
+            yield symbol, compile_object(variant, symbol, machine)
+    orders = [order for order in orders if not order[1].plugin_functions()]
     # Kernels of one schedule share most of their functions, so they should meet one process.
     waiting = deque(sorted(orders, key=lambda order: order[1].entry.__name__))
     finished: SimpleQueue[tuple[str, bytes]] = SimpleQueue()

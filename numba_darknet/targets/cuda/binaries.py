@@ -6,8 +6,6 @@ from pathlib import Path
 
 from numba_darknet.targets.cache import KernelCache, Variant
 
-# Each cubin is a module of its own, so all kernels can have one name.
-SYMBOL = "numba_darknet_kernel"
 INSTRUCTIONS = [Path(__file__).with_name(name) for name in ("instructions.py", "words.py")]
 COMPILER_PACKAGES = "numba-cuda", "cuda-bindings", "nvidia-nvvm", "nvidia-nvjitlink"
 

@@ -4,27 +4,20 @@
 """
 
 import re
-from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
-import numpy as np
 from cuda.bindings import nvjitlink
 from llvmlite import ir
-from numba import cuda, types
-from numba.core.compiler_lock import global_compiler_lock
-from numba.cuda.compiler import compile_cuda
-from numba.cuda.cudadrv import nvvm
 
-from numba_darknet.kernels.language import Floats
 from numba_darknet.targets.cache import Variant
 from numba_darknet.targets.cuda import instructions  # noqa: F401 (it registers CUDA's words)
-from numba_darknet.targets.cuda.binaries import SYMBOL
 from numba_darknet.targets.cuda.chip import OLDEST, OLDEST_WITH_TENSOR_CORES
-from numba_darknet.targets.cuda.words import THREADS
+from numba_darknet.targets.cuda.words import SYMBOL, THREADS
 from numba_darknet.targets.lowering.memory import local_array
-from numba_darknet.targets.lowering.records import Specialiser
-from numba_darknet.targets.lowering.types import F32, I32, I64, Call, PointerType
+from numba_darknet.targets.lowering.numba_internals import Compiled, cuda_jit, nvvm
+from numba_darknet.targets.lowering.specialiser import Specialiser
+from numba_darknet.targets.lowering.types import F32, I32, I64, Call
 
 SHARED_ADDRESS_SPACE = 3
 
@@ -35,48 +28,16 @@ class Assembled(NamedTuple):
     stack_bytes: int  # spilled registers, and arrays that did not become registers
 
 
-def _jit(function: Callable[..., Any]) -> Any:
-    dispatcher = cuda.jit(device=True, forceinline=True)(function)
-
-    def compile_device(kinds: tuple[Any, ...], return_type: Any = None) -> Any:
-        """Numba's own would ask the driver for an architecture, which the IR does not depend on."""
-        if kinds not in dispatcher.overloads:
-            result = compile_cuda(function, None, kinds, forceinline=True, cc=divmod(OLDEST, 10))
-            # So that NVVM drops the function once it is inlined.
-            result.library.get_function(result.fndesc.llvm_func_name).linkage = "linkonce_odr"
-            dispatcher.overloads[kinds] = result
-            context = result.target_context
-            context.insert_user_function(result.entry_point, result.fndesc, [result.library])
-        return dispatcher.overloads[kinds]
-
-    dispatcher.compile_device = compile_device
-    return dispatcher
-
-
-specialiser = Specialiser(_jit)
-
-
-def lowered(variant: Variant) -> Any:
-    """Numba's result for the entry function, whose library holds its callees too."""
-    kinds = specialiser.record(variant.layout), types.int64, PointerType(Floats)
-    # NumPy 2.5 dropped this name, which numba-cuda looks up when it first compiles.
-    with global_compiler_lock:
-        if is_lent := not hasattr(np, "row_stack"):
-            vars(np)["row_stack"] = np.vstack
-        try:
-            return specialiser.function(variant.entry).compile_device(kinds)
-        finally:
-            if is_lent:
-                del vars(np)["row_stack"]
+specialiser = Specialiser(cuda_jit(divmod(OLDEST, 10)))
 
 
 @cache
 def compile_ptx(variant: Variant) -> str:
     """A kernel whose one parameter is the job's words. It suits every GPU that can run it."""
-    compiled = lowered(variant)
-    modules = [str(_wrapper(compiled, variant.layout.words)), *compiled.library.llvm_strs]
+    compiled = specialiser.compiled(variant)
+    modules = [str(_wrapper(compiled, variant.layout.words)), *compiled.modules()]
     for architecture in OLDEST, OLDEST_WITH_TENSOR_CORES:
-        ptx: str = nvvm.compile_ir(modules, arch=f"compute_{architecture}", opt=3).decode()
+        ptx: str = nvvm().compile_ir(modules, arch=f"compute_{architecture}", opt=3).decode()
         if "mma.sync" not in ptx:
             break
     return ptx.rstrip("\0")
@@ -107,9 +68,8 @@ def _output(linker: int, name: str) -> bytes:
     return bytes(buffer)
 
 
-def _wrapper(compiled: Any, word_count: int) -> Any:
-    context, description = compiled.target_context, compiled.fndesc
-    module = context.create_module("wrapper")
+def _wrapper(compiled: Compiled, word_count: int) -> Any:
+    module = compiled.new_module()
     signature = ir.FunctionType(ir.VoidType(), [ir.ArrayType(I64, word_count)])
     function = ir.Function(module, signature, SYMBOL)
     builder = ir.IRBuilder(function.append_basic_block())
@@ -119,18 +79,16 @@ def _wrapper(compiled: Any, word_count: int) -> Any:
         builder.store(
             builder.extract_value(function.args[0], index), builder.gep(job, [I32(index)])
         )
-    block = Call(context, builder, [], []).intrinsic("llvm.nvvm.read.ptx.sreg.ctaid.x", I32)
+    block = Call(compiled.context, builder, [], []).intrinsic(
+        "llvm.nvvm.read.ptx.sreg.ctaid.x", I32
+    )
     # An external array of no length is the shared memory whose size a launch gives.
     memory = ir.GlobalVariable(module, ir.ArrayType(F32, 0), "shared", SHARED_ADDRESS_SPACE)
     memory.linkage, memory.align = "external", 16
     shared = builder.addrspacecast(builder.gep(memory, [I32(0), I32(0)]), F32.as_pointer())
 
-    entry = description.declare_function(module)
-    arguments = [job, builder.zext(block, I64), shared]
-    description.call_conv.call_function(
-        builder, entry, description.restype, description.argtypes, arguments
-    )
+    compiled.call(builder, [job, builder.zext(block, I64), shared])
     builder.ret_void()
-    nvvm.set_cuda_kernel(function)
-    nvvm.set_launch_bounds(function, (THREADS, 1))
+    nvvm().set_cuda_kernel(function)
+    nvvm().set_launch_bounds(function, (THREADS, 1))
     return module

@@ -8,10 +8,11 @@ from collections.abc import Iterable
 from functools import cache
 
 from numba_darknet.targets.cache import Variant
-from numba_darknet.targets.cuda.binaries import SYMBOL, cubins
+from numba_darknet.targets.cuda.binaries import cubins
 from numba_darknet.targets.cuda.discovery import Unusable, usable_chip
 from numba_darknet.targets.cuda.driver import CU_STREAM_NON_BLOCKING, Driver, DriverError
 from numba_darknet.targets.cuda.transfers import Transfers
+from numba_darknet.targets.cuda.words import SYMBOL
 
 
 class Gpu:

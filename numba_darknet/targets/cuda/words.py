@@ -11,6 +11,8 @@ THREADS = 128
 WARP = 32
 # The floats that a thread moves with one instruction.
 QUAD = 4
+# Each cubin is a module of its own, so all kernels can have one name.
+SYMBOL = "numba_darknet_kernel"
 
 
 class Integers:

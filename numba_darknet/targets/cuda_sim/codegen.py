@@ -13,7 +13,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 
 from numba_darknet.kernels.language import Floats, Words
 from numba_darknet.targets.cache import Variant
@@ -25,7 +25,8 @@ from numba_darknet.targets.cuda_sim.checks import check_access
 from numba_darknet.targets.cuda_sim.models import MODELS
 from numba_darknet.targets.cuda_sim.scheduler import run_launch
 from numba_darknet.targets.lowering.arithmetic import Found
-from numba_darknet.targets.lowering.records import Specialiser
+from numba_darknet.targets.lowering.numba_internals import Compiled, cpu_jit
+from numba_darknet.targets.lowering.specialiser import Specialiser
 from numba_darknet.targets.lowering.types import (
     F32,
     I32,
@@ -88,10 +89,7 @@ def _guard_access(call: Call, address: Any, size: int, writing: bool) -> Any:
     return call.builder.inttoptr(checked, address.type)
 
 
-class _GuardingCompiler(codegen.IrCompiler):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.state.targetctx.guard_access = _guard_access  # the context is this function's own copy
+_guarding_jit = cpu_jit(guard_access=_guard_access)
 
 
 def _jit(function: Callable[..., Any]) -> Any:
@@ -100,15 +98,7 @@ def _jit(function: Callable[..., Any]) -> Any:
     for name in function.__code__.co_names:
         if isinstance(scope.get(name), FunctionType) and scope[name] in MODELS:
             scope[name] = codegen.specialiser.function(MODELS[scope[name]])
-    return njit(
-        function,
-        pipeline_class=_GuardingCompiler,
-        forceinline=True,
-        error_model="numpy",
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-        _nrt=False,
-    )
+    return _guarding_jit(function)
 
 
 specialiser = Specialiser(_jit)
@@ -117,8 +107,7 @@ specialiser = Specialiser(_jit)
 def compile_object(variant: Variant, symbol: str, machine: Machine) -> bytes:
     """Its one function is `void symbol(int64 *words, int64 blocks, float *shared)`."""
     target_machine = codegen.target_machine_for(machine)
-    kinds = specialiser.record(variant.layout), types.int64, PointerType(Floats)
-    module = _exported(specialiser.function(variant.entry), kinds, "thread_body")
+    module = _exported(specialiser.compiled(variant), "thread_body")
     module.link_in(llvm.parse_assembly(COROUTINE))
     module.get_function("thread_body").add_function_attribute("alwaysinline")
     _optimise(module, target_machine, 0, "start_thread", "resume_thread")
@@ -136,36 +125,28 @@ def compile_object(variant: Variant, symbol: str, machine: Machine) -> bytes:
 @cache
 def _runtime() -> Any:
     kinds = PointerType(Words), types.int64, PointerType(Floats)
-    module = _exported(codegen.specialiser.function(run_launch), kinds, "run_launch")
-    check = _exported(
-        codegen.specialiser.function(check_access), (types.int64,) * 3, "check_access"
-    )
+    jitted = codegen.specialiser.function
+    module = _exported(Compiled(jitted(run_launch), kinds), "run_launch")
+    check = _exported(Compiled(jitted(check_access), (types.int64,) * 3), "check_access")
     check.get_function("check_access").add_function_attribute("noinline")
     module.link_in(check)
     return module
 
 
-def _exported(dispatcher: Any, kinds: tuple[Any, ...], symbol: str) -> Any:
+def _exported(compiled: Compiled, symbol: str) -> Any:
     """A module in which `symbol` is the function with C's calling convention."""
-    dispatcher.compile(kinds)
-    compiled = dispatcher.overloads[kinds]
-    context, description = compiled.target_context, compiled.fndesc
-    gives_integer = description.restype == types.int64
-    parameters = [context.get_value_type(kind) for kind in kinds]
-    wrapper = context.create_module("wrapper")
+    gives_integer = compiled.return_type == types.int64
+    parameters = [compiled.context.get_value_type(kind) for kind in compiled.kinds]
+    wrapper = compiled.new_module()
     signature = ir.FunctionType(I64 if gives_integer else VOID, parameters)
     function = ir.Function(wrapper, signature, symbol)
     builder = ir.IRBuilder(function.append_basic_block())
-    callee = context.declare_function(wrapper, description)
-    _, result = context.call_conv.call_function(
-        builder, callee, description.restype, kinds, function.args
-    )
+    result = compiled.call(builder, function.args)
     builder.ret(result) if gives_integer else builder.ret_void()
 
     module = llvm.parse_assembly(str(wrapper))
-    for library in compiled.library.with_callees({}):
-        for part in library.modules:
-            module.link_in(part, preserve=True)
+    for part in compiled.modules():
+        module.link_in(part, preserve=True)
     _hide_all_but(module, symbol)
     return module
 

@@ -1,7 +1,7 @@
 """Code for the words that compute: operators on vectors, and the bit tricks under `exp`."""
 
 import operator
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
@@ -22,6 +22,8 @@ from numba_darknet.targets.lowering.types import (
 )
 
 Found = tuple[Any, Emit]
+RealType: TypeAlias = VecType | types.Number
+ConditionType: TypeAlias = MaskType | types.Boolean
 VEC_PAIRS = (VecType, VecType), (VecType, types.Number), (types.Number, VecType)
 MASK_PAIRS = (MaskType, MaskType), (MaskType, types.Boolean), (types.Boolean, MaskType)
 # Odd multipliers and shifts that mix every input bit into every output bit.
@@ -59,7 +61,7 @@ def _define_logic(word: Any, instruction: str) -> None:
 
 def _define_extreme(word: Any, symbol: str) -> None:
     @defines(word)
-    def rule(a: Any, b: Any) -> Found:
+    def rule(a: RealType, b: RealType) -> Found:
         whole, width = isinstance(a, types.Integer) and isinstance(b, types.Integer), widest(a, b)
 
         def emit(call: Call) -> Any:
@@ -98,7 +100,7 @@ def _negate(x: VecType) -> Found:
 
 
 @defines(language.where)
-def _where(condition: Any, yes: Any, no: Any) -> Found:
+def _where(condition: ConditionType, yes: RealType, no: RealType) -> Found:
     width = widest(condition, yes, no)
     return VecType(width), lambda call: call.builder.select(
         call.values[0], call.vector(1, width), call.vector(2, width)
@@ -106,17 +108,20 @@ def _where(condition: Any, yes: Any, no: Any) -> Found:
 
 
 @defines(language.real)
-def _real(number: Any) -> Found:
+def _real(number: RealType | types.Boolean) -> Found:
     return VecType(widest(number)), lambda call: call.vector(0, widest(number))
 
 
 @defines(language.splat)
-def _splat(value: Any, like: LanesType) -> Found:
+def _splat(value: RealType, like: LanesType) -> Found:
     return VecType(like.width), lambda call: call.vector(0, like.width)
 
 
 @defines(language.integer)
-def _integer(value: VecType) -> Found:
+def _integer(value: VecType) -> Found | None:
+    if value.width > 1:
+        return None
+
     def emit(call: Call) -> Any:
         return call.builder.sext(call.builder.fptosi(call.values[0], I32), I64)
 
@@ -130,7 +135,7 @@ def _numbered(indices: LanesType) -> Found:
 
 
 @defines(language.sqrt)
-def _sqrt(x: Any) -> Found:
+def _sqrt(x: RealType) -> Found:
     result = VecType(widest(x))
 
     def emit(call: Call) -> Any:

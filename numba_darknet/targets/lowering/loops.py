@@ -4,13 +4,12 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin
 
 from numba_darknet.kernels import language
 from numba_darknet.targets.lowering.arithmetic import Found
 from numba_darknet.targets.lowering.memory import local_array
+from numba_darknet.targets.lowering.numba_internals import next_item
 from numba_darknet.targets.lowering.types import I64, Call, defines, give_model
 
 
@@ -40,13 +39,13 @@ def _unroll(count: Any) -> Found:
 @lower_builtin("iternext", UnrollType)
 def _next(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     # numba-cuda ignores code that seems to be Numba's own, as a decorated function does.
-    return iternext_impl(RefType.UNTRACKED)(_advance)(context, builder, signature, values)
+    return next_item(_advance)(context, builder, signature, values)
 
 
 def _advance(context: Any, builder: Any, signature: Any, values: Any, result: Any) -> None:
     _mark_back_edges(builder, builder.block)
     state = values[0]
-    index, count = builder.load(state), builder.load(cgutils.gep(builder, state, 1))
+    index, count = builder.load(state), builder.load(builder.gep(state, [I64(1)]))
     result.set_valid(builder.icmp_signed("<", index, count))
     result.yield_(index)
     builder.store(builder.add(index, I64(1), flags=["nsw"]), state)

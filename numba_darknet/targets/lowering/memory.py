@@ -5,13 +5,16 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import lower_getattr
 
 from numba_darknet.kernels import language
 from numba_darknet.kernels.language import REGISTER_COUNT, Width, Words
 from numba_darknet.targets.lowering.arithmetic import Found
+from numba_darknet.targets.lowering.numba_internals import (
+    AttributeTemplate,
+    alloca_once,
+    infer_getattr,
+)
 from numba_darknet.targets.lowering.types import (
     F32,
     I8,
@@ -225,5 +228,5 @@ def _lookup(table: PointerType, indices: VecType) -> Found:
 
 def local_array(builder: Any, element: Any, count: int) -> Any:
     """A pointer to `count` elements on the stack."""
-    slots = cgutils.alloca_once(builder, ir.ArrayType(element, max(count, 1)))
+    slots = alloca_once(builder, ir.ArrayType(element, max(count, 1)))
     return builder.bitcast(slots, element.as_pointer())

@@ -1,14 +1,16 @@
 """The kernel language's types as Numba sees them, and the way to give a word its code."""
 
+import inspect
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core.typing.templates import AbstractTemplate, infer, infer_global
 from numba.extending import lower_builtin, lower_cast, models, register_model
 
 from numba_darknet.kernels.language import Bytes, Floats, Words
+from numba_darknet.targets.lowering.numba_internals import AbstractTemplate, infer, infer_global
 
 F32 = ir.FloatType()
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
@@ -155,8 +157,10 @@ def defines(word: Callable[..., Any], *patterns: tuple[type, ...]) -> Callable[[
         )
 
     def register(rule: Rule) -> Rule:
+        accepts = _operand_check(rule)
+
         def generic(_: Any, kinds: Sequence[Any], keywords: dict[str, Any]) -> Any:
-            found = rule(*kinds) if applies(kinds) and not keywords else None
+            found = rule(*kinds) if applies(kinds) and accepts(kinds) and not keywords else None
             return found and found[0](*kinds)
 
         def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
@@ -173,6 +177,15 @@ def defines(word: Callable[..., Any], *patterns: tuple[type, ...]) -> Callable[[
         return rule
 
     return register
+
+
+def _operand_check(rule: Rule) -> Callable[[Sequence[Any]], bool]:
+    """Whether operands fit the rule's parameters, in number and in their annotated classes."""
+    parameters = inspect.signature(rule).parameters.values()
+    least = sum(p.default is p.empty and p.kind is not p.VAR_POSITIONAL for p in parameters)
+    most = math.inf if any(p.kind is p.VAR_POSITIONAL for p in parameters) else len(parameters)
+    classes = [object if p.annotation is Any else p.annotation for p in parameters]
+    return lambda kinds: least <= len(kinds) <= most and all(map(isinstance, kinds, classes))
 
 
 def widest(*kinds: Any) -> int:

@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from typing import IO
 
 from numba_darknet.errors import DarknetError, Place
+from numba_darknet.layers.plugins import plugin_files
 from numba_darknet.system.interrupts import deferred_interrupts
 from numba_darknet.training.distributed.ranks import INSTALL_EXTRA
 from numba_darknet.training.options import flag_of
@@ -29,6 +30,7 @@ def train_command(ranks: int, paths: Sequence[object], flags: Mapping[str, objec
     if launcher is None or find_spec("mpi4py") is None:
         raise Place("--gpus").error("several GPUs need mpi4py and mpiexec.", INSTALL_EXTRA)
     words = [launcher, "-n", str(ranks), sys.executable, "-P", "-c", _RUN_ND, "train"]
+    words += [f"--plugin={file}" for file in plugin_files()]
     for name, given in flags.items():
         for value in given if isinstance(given, list) else [given]:
             if value is not None and value is not False:
