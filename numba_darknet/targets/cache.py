@@ -53,6 +53,7 @@ class KernelCache:
         """`machine` describes the hardware; `compiler_files` are the target's own code makers."""
         self._target = target
         shared = [*PACKAGE.glob("targets/lowering/*.py"), PACKAGE / "kernels" / "language.py"]
+        shared = [file for file in shared if file.name != "mistakes.py"]  # it only words errors
         files = sorted([*shared, *compiler_files, *_version_files()])
         self._salt = _digest(machine, sys.version, *(file.read_bytes() for file in files))
         self._warned = False

@@ -41,6 +41,8 @@ def refusal(action, file, line):
         ("a.y[pixel.at, 0] = x", "A vector needs c."),
         ("a.y[pixel.at, c] = a.x[c]", "Index a tensor as x[pixel.at, c]"),
         ("a.y[pixel.at, c] = a.slopes * x", "* cannot take (an array, a vector)"),
+        ("a.y[pixel.at, c] = x * (x > 0)", "where(condition, 1.0, 0.0)"),
+        ("a.y[pixel.at, c] = ex.where(x > 0, yes=x, no=0)", "without their names"),
         ("a.y[pixel.at, c] = x % 2", "% cannot take (a vector, an integer)"),
         ("a.y[pixel.at, c] = twice(x, x)", "wrong number of arguments"),
         ("a.y[pixel.at, c] = ex.exp(a.x)", "exp cannot take these arguments"),

@@ -26,7 +26,7 @@ _TYPES = {
 }
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"}
 _OPERATORS |= {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
-_OPERATORS |= {"and_": "&", "or_": "|", "neg": "-", "invert": "~"}
+_OPERATORS |= {"and_": "&", "or_": "|", "neg": "-", "pos": "+", "invert": "~"}
 _OPERATORS |= {f"i{name}": f"{_OPERATORS[name]}=" for name in ("add", "sub", "mul", "truediv")}
 _INDEXING = "Index a tensor as x[pixel.at, c], and an array as w[c]. An integer can replace c."
 _CALLEE = re.compile(r"resolving callee type: type\(\w+\(<function (\w+)")
@@ -63,8 +63,11 @@ def _no_rule(word: str, operands: str, inside: bool) -> tuple[str, str]:
     word = word.removeprefix("static_")
     if not inside and "None" in operands:
         return "no value is returned.", "End it with a return statement."
+    compared = "comparison" in operands and word != "where"
+    as_number = " To make a comparison a number, write where(condition, 1.0, 0.0)." * compared
     if not inside:
-        return f"the result will not do, as in {word}({operands}).", "Return a real value."
+        cause = f"the result will not do, as in {word}({operands})."
+        return cause, f"Return a real value.{as_number}"
     if word in ("bool", "not_", "truth"):
         cause = f"a condition is {operands}, which can differ from channel to channel."
         return cause, "Write where(condition, yes, no). Join comparisons with & and |."
@@ -72,7 +75,8 @@ def _no_rule(word: str, operands: str, inside: bool) -> tuple[str, str]:
         return f"this indexing does not exist: ({operands}).", _INDEXING
     if word == "setitem":
         return f"this store does not exist: ({operands}).", f"{_INDEXING} A vector needs c."
-    return f"{_OPERATORS.get(word, word)} cannot take ({operands}).", GUIDE
+    fix = "Give its arguments without their names." if "=" in operands else GUIDE + as_number
+    return f"{_OPERATORS.get(word, word)} cannot take ({operands}).", fix
 
 
 def _fields_of(kind: str) -> str:
