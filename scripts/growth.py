@@ -40,8 +40,8 @@ class Subject:
             self.launches = [*engine.plan.mini_batch, *engine.plan.inspect, *engine.plan.update]
         else:
             net = nd.load(cfg, device="cpu", size=(side, side), batch=batch, threads=threads)
-            self.call, self._memory = lambda: net.forward(x), net._memory
-            self.launches = net._plan.forward
+            self.call, self._memory = lambda: net.forward(x), net.engine.memory
+            self.launches = net.engine.plan.forward
 
     def ideal_seconds(self, threads: int) -> float:
         """Its launches are timed on one core, and their items dealt out to `threads`.

@@ -1,44 +1,86 @@
 import ast
+import re
 import subprocess
 import sys
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
+
+import pytest
 
 import numba_darknet as nd
 
 PACKAGE = Path(nd.__file__).parent
-# What each part of the engine may import. The jobs built on it may import any of these.
-ENGINE = {
-    "errors": set(),
-    "system": set(),
-    "formats": set(),
-    "kernels": set(),
-    "targets": {"kernels", "system"},
-    "graph": {"formats", "kernels"},
-    "layers": {"formats", "graph", "kernels"},
-    "plan": {"graph", "kernels", "targets"},
-    "model": {"formats", "graph", "kernels", "layers", "plan", "targets"},
+ARCHITECTURE = (Path(__file__).parents[1] / "docs" / "architecture.md").read_text()
+# The first column of the page's table of parts, in its order.
+PARTS = [
+    part
+    for row in ARCHITECTURE.split("## The package")[1].split("\n## ")[0].splitlines()
+    if row.startswith("| `")
+    for part in re.findall(r"`(\w+)(?:/|\.py)`", row.split("|")[1])
+]
+MODULES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
 }
 
 
-def imported_parts(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("numba_darknet"):
-            names = node.module.split(".")[1:2] or [alias.name for alias in node.names]
-            yield from names
+def imports_of(module):
+    """The package's modules that it imports, at its top, inside functions or only for types."""
+    for node in ast.walk(ast.parse(MODULES[module].read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names if alias.name in MODULES)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{module} has a relative import"
+            if node.module in MODULES:
+                names = (f"{node.module}.{alias.name}" for alias in node.names)
+                yield from (name if name in MODULES else node.module for name in names)
 
 
-def test_imports_point_towards_the_engine():
-    files = {
-        path: path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for path in PACKAGE.rglob("*.py")
-    }
-    assert set(ENGINE) <= set(files.values())
-    for path, part in files.items():
-        imports = set(imported_parts(path)) - {part, "errors"}
-        if part in ENGINE:
-            assert imports <= ENGINE[part], path
-        elif part != "__main__":
-            assert "cli" not in imports, path
+@pytest.fixture(scope="module")
+def imports():
+    return {module: set(imports_of(module)) for module in MODULES}
+
+
+def test_no_job_lies_loose_at_the_top():
+    assert {path.name for path in PACKAGE.glob("*.py")} == {"__init__.py", "errors.py"}
+
+
+def test_the_architecture_page_lists_every_part():
+    assert sorted(PARTS) == sorted({name.split(".")[1] for name in MODULES if "." in name})
+
+
+def test_each_part_imports_only_those_listed_above_it(imports):
+    def rank(module):
+        # The package's own names stand for the parts that they come from.
+        return PARTS.index(module.split(".")[1] if "." in module else "training")
+
+    wrong = [(a, b) for a in imports for b in imports[a] if rank(b) > rank(a)]
+    assert wrong == []
+
+
+def test_no_modules_import_each_other_in_a_circle(imports):
+    try:
+        TopologicalSorter(imports).prepare()
+    except CycleError as error:
+        pytest.fail(" imports ".join(reversed(error.args[1])))
+
+
+@pytest.mark.parametrize(
+    ("part", "unknown"),
+    [
+        ("kernels", {"formats"}),
+        ("targets", {"formats"}),
+        ("graph", {"targets"}),
+        ("layers", {"targets"}),
+        ("plan", {"formats", "layers"}),
+    ],
+)
+def test_the_engines_parts_stay_apart(imports, part, unknown):
+    def parts(modules):
+        return {module.split(".")[1] for module in modules if "." in module}
+
+    used = set().union(*(imports[module] for module in imports if part in parts([module])))
+    assert not parts(used) & unknown
 
 
 def modules_after(program):

@@ -27,7 +27,7 @@ from numba_darknet.postprocess.results import Label
 from numba_darknet.system.background import work_ahead
 
 if TYPE_CHECKING:
-    from numba_darknet.postprocess.top_k import Accuracy
+    from numba_darknet.evaluation.accuracy import Accuracy
 
 _MOST_TABLES = 10  # more pictures than this get a line each
 

@@ -100,10 +100,9 @@ def load_detector(
     data: "DataFile | None" = None,
 ) -> "Network":
     from numba_darknet.inference.network import load
-    from numba_darknet.postprocess.detections import require_detector
 
     net = load(cfg, weights, names=names, **computing)
-    classes = require_detector(net._graph)
+    classes = net.engine.graph.require_detector()
     if data:
         net.names = data.class_names(classes, cfg)
     return net

@@ -59,8 +59,8 @@ def mean_average_precision(
     computing: options.DeviceOptions,
 ) -> None:
     """Score a detector or a classifier on the validation pictures of a .data file."""
+    from numba_darknet.evaluation.accuracy import Accuracy
     from numba_darknet.evaluation.validation import evaluate
-    from numba_darknet.postprocess.top_k import Accuracy
 
     bar = progress_bar()
     task = bar.add_task("Scoring")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import islice
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,16 +26,21 @@ def is_many(image: object) -> TypeGuard[Iterable[Picture]]:
 
 
 def read_batches(
-    pictures: Iterable[Picture], channels: int, size: int
+    image: Picture | Iterable[Picture], channels: int, size: int
 ) -> Generator[list[Pixels], None, None]:
     """`size` pictures at a time, and then the rest. Threads decode the files that come next."""
+    if not is_many(image):
+        with no_fork:
+            pixels = read_picture(cast(Picture, image), channels, padded=True)
+        yield [pixels]
+        return
 
     def read(numbered: tuple[int, Picture]) -> Pixels:
         with no_fork, _blaming(numbered[0]):
             return read_picture(numbered[1], channels, padded=True)
 
     depth = min(max(size, usable_cores() // 2, _LEAST_AHEAD), _MOST_AHEAD)
-    with closing(work_ahead(read, _settled(pictures, channels), depth)) as reads:
+    with closing(work_ahead(read, _settled(image, channels), depth)) as reads:
         while batch := [picture.result() for picture in islice(reads, size)]:
             yield batch
 

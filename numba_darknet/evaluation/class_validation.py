@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from numba_darknet.errors import DarknetError, raise_all
+from numba_darknet.evaluation.accuracy import Accuracy, accuracy
 from numba_darknet.formats.class_data import ClassData, read_class_data
 from numba_darknet.formats.class_labels import LabelledPicture
 from numba_darknet.formats.files import StrPath
@@ -13,9 +14,9 @@ from numba_darknet.formats.json_report import prepare_json, write_json
 from numba_darknet.formats.pictures import read_picture
 from numba_darknet.formats.tree import ROOT
 from numba_darknet.graph.graph import Graph
-from numba_darknet.inference.network import Network, load
+from numba_darknet.inference.network import Network, class_scores, load
 from numba_darknet.model.classifier import label_count
-from numba_darknet.postprocess.top_k import Accuracy, accuracy, ranking
+from numba_darknet.postprocess.top_k import ranking
 from numba_darknet.system.background import work_ahead
 from numba_darknet.targets.device_flags import DeviceOptions
 
@@ -52,7 +53,7 @@ def score_classifier(
     on_picture: Callable[[int, int], None] | None = None,
 ) -> Accuracy:
     """As in Darknet, only the leaves of a tree compete."""
-    channels, tree = net._graph.input.c, net._label_tree
+    channels, tree = net.engine.graph.input.c, net.engine.label_tree
     branches = [] if tree is None else sorted(set(tree.parents) - {ROOT})
     faults: list[DarknetError] = []
     ranks = []
@@ -63,7 +64,7 @@ def score_classifier(
         except DarknetError as error:
             faults.append(error)
         if not faults:  # past a fault there is no score, only more faults to find
-            scores = net._class_scores(pixels)
+            scores = class_scores(net.engine, [pixels])[0]
             scores[branches] = 0
             ranks.append(int((ranking(scores) == sample.class_id).argmax()))
         if on_picture:

@@ -53,10 +53,10 @@ class Tally:
     def __init__(self, names: Sequence[str], iou_thresh: float = 0.5) -> None:
         self._names = names
         self._iou_thresh = iou_thresh
-        self._truths = np.zeros(len(names), np.int64)
-        self._images = 0
+        self.truths = np.zeros(len(names), np.int64)
+        self.images = 0
         # Rows of class, confidence and IoU with the truth that was won (0: a false positive).
-        self._outcomes: list[Floats] = [np.empty((0, 3))]
+        self.outcomes: list[Floats] = [np.empty((0, 3))]
 
     def add(self, detections: Floats, truths: Floats, ignored: Floats | None = None) -> None:
         """Detections are rows of class, confidence, x, y, w, h; truths lack the confidence.
@@ -78,15 +78,15 @@ class Tally:
             difficult, crowded = excuses(detections, ignored, self._iou_thresh)
             # A second claim on a truth is wrong in Darknet, but COCO lets it fall to a crowd.
             outcomes = outcomes[~(difficult & ~matched) & ~(crowded & (won == 0))]
-        self._outcomes.append(outcomes)
-        self._truths += np.bincount(truths[:, 0].astype(int), minlength=len(self._names))
-        self._images += 1
+        self.outcomes.append(outcomes)
+        self.truths += np.bincount(truths[:, 0].astype(int), minlength=len(self._names))
+        self.images += 1
 
     def extend(self, other: "Tally") -> None:
         """As if its pictures were added now."""
-        self._outcomes += other._outcomes
-        self._truths += other._truths
-        self._images += other._images
+        self.outcomes += other.outcomes
+        self.truths += other.truths
+        self.images += other.images
 
     def result(self, thresh: float = 0.25, points: int = 0) -> Evaluation:
         bounds, confidence, won = self._ranked()
@@ -94,14 +94,14 @@ class Tally:
         classes = []
         for class_id, name in enumerate(self._names):
             own = slice(bounds[class_id], bounds[class_id + 1])
-            truths = int(self._truths[class_id])
+            truths = int(self.truths[class_id])
             ap = _average_precision(hit[own], truths, points)
             tp = int((hit[own] & confident[own]).sum())
             classes.append(
                 ClassScore(class_id, name, ap, truths, tp, int(confident[own].sum()) - tp)
             )
         tp, fp = sum(score.tp for score in classes), sum(score.fp for score in classes)
-        fn = int(self._truths.sum()) - tp
+        fn = int(self.truths.sum()) - tp
         return Evaluation(
             # A class without truths counts as 0, as in Darknet.
             map=_share(sum(score.ap for score in classes), len(classes)),
@@ -113,7 +113,7 @@ class Tally:
             tp=tp,
             fp=fp,
             fn=fn,
-            images=self._images,
+            images=self.images,
             iou=self._iou_thresh,
             thresh=thresh,
             points=points,
@@ -125,12 +125,12 @@ class Tally:
         recalls = np.arange(points) / (points - 1)
         return [
             precision_at(recalls, won[start:end] > 0, int(truths) or 1)
-            for start, end, truths in zip(bounds, bounds[1:], self._truths, strict=False)
+            for start, end, truths in zip(bounds, bounds[1:], self.truths, strict=False)
         ]
 
     def _ranked(self) -> tuple[NDArray[np.intp], Floats, Floats]:
         """Where each class starts, and the outcomes by class and then by falling confidence."""
-        outcomes = np.concatenate(self._outcomes)
+        outcomes = np.concatenate(self.outcomes)
         class_ids, confidence, won = outcomes[np.lexsort((-outcomes[:, 1], outcomes[:, 0]))].T
         return np.searchsorted(class_ids, np.arange(len(self._names) + 1)), confidence, won
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from numba_darknet import zoo
 from numba_darknet.errors import DarknetError, Place, raise_all, without_warnings
+from numba_darknet.evaluation.accuracy import Accuracy
 from numba_darknet.evaluation.class_validation import evaluate_classifier
 from numba_darknet.evaluation.coco_ids import result_ids
 from numba_darknet.evaluation.details import FullEvaluation, FullTally
@@ -26,10 +27,8 @@ from numba_darknet.graph.graph import Graph
 from numba_darknet.inference.network import Network, load
 from numba_darknet.model.classifier import label_count
 from numba_darknet.model.model import read_graph
-from numba_darknet.plots.scores import plot_paths, save_plots
-from numba_darknet.postprocess.detections import require_detector
+from numba_darknet.plots.scores import Curve, save_confusion, save_curves
 from numba_darknet.postprocess.results import Detection
-from numba_darknet.postprocess.top_k import Accuracy
 from numba_darknet.system.background import work_ahead
 from numba_darknet.targets.device_flags import device_options
 
@@ -95,9 +94,9 @@ def evaluate(
     _prepare_coco_results(coco_results, [*inputs, json], overwrite)
     if plots is not None:
         others = *inputs, json, coco_results
-        prepare_outputs(plot_paths(Path(plots)), others, flag="--plots", overwrite=overwrite)
+        prepare_outputs(_plot_paths(Path(plots)), others, flag="--plots", overwrite=overwrite)
     net = load(Path(cfg), Path(weights), **computing)
-    classes = require_detector(net._graph)
+    classes = net.engine.graph.require_detector()
     names = data_file.class_names(classes, cfg)
     samples = read_dataset(list_path, classes, data_file.path.parent)
     pictures = [sample.picture for sample in samples]
@@ -117,7 +116,7 @@ def evaluate(
     if listed and coco_results:
         listed.save(Path(coco_results))
     if plots is not None:
-        save_plots(Path(plots), result)
+        _save_plots(Path(plots), result)
     write_json(asdict(result), json)
     return result
 
@@ -145,7 +144,7 @@ def detect_all(
 ) -> Iterator[tuple[int, list[Detection], tuple[int, int]]]:
     """Each picture's index, detections, and width and height."""
     faults: list[DarknetError] = []
-    channels = net._graph.input.c
+    channels = net.engine.graph.input.c
     pictures = work_ahead(lambda path: read_picture(path, channels, padded=True), paths)
     for index, picture in enumerate(pictures):
         try:
@@ -158,6 +157,20 @@ def detect_all(
         if on_picture:
             on_picture(index + 1, len(paths))
     raise_all(faults)
+
+
+def _plot_paths(folder: Path) -> tuple[Path, Path]:
+    return folder / "precision_recall.png", folder / "confusion.png"
+
+
+def _save_plots(folder: Path, result: FullEvaluation) -> None:
+    curves_path, confusion_path = _plot_paths(folder)
+    present = [row for row in result.classes if row.truths]
+    curves = [Curve(row.class_id, row.name, row.ap, row.precision_curve) for row in present]
+    save_curves(curves_path, curves, result.iou, result.map)
+    counts = {(cell["truth"], cell["detected"]): cell["count"] for cell in result.confusion}
+    names = [row.name for row in result.classes]
+    save_confusion(confusion_path, counts, names, result.iou, result.thresh)
 
 
 def _rows(found: list[Detection]) -> NDArray[np.float64]:

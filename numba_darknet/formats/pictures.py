@@ -26,6 +26,7 @@ _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _NEARLY_BLACK = 32
 _STRIP_PIXELS = 80_000
 _WEBP_HEADER_BYTES = 30
+# `ImageOps.exif_transpose` also rewrites the EXIF data, and fails on any tag of the wrong type.
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,

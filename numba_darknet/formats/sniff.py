@@ -11,7 +11,6 @@ _OTHER_FRAMEWORK = "Only Darknet's own files can be read."
 _WRONG_ARGUMENT = "Check the path and the order of the arguments."
 _AS_TEXT = "Save it as plain text."
 _DOWNLOAD_AGAIN = "Check the address, and download it again."
-_THE_ORIGINAL = "Give the file that it stands for."
 
 _SIGNATURES = [
     (
@@ -26,22 +25,20 @@ _SIGNATURES = [
         _DOWNLOAD_AGAIN,
     ),
     (rb"version https://git-lfs", "a Git LFS pointer", "Fetch the real file with `git lfs pull`."),
-    (rb"(?s)PK\x03\x04.*data\.pkl", "a PyTorch checkpoint (.pt)", _OTHER_FRAMEWORK),
-    (rb"\x80[\x02-\x05][\x8a\x95}c]", "a pickle or PyTorch checkpoint (.pt)", _OTHER_FRAMEWORK),
+    (
+        rb"(?s)PK\x03\x04.*data\.pkl|\x80[\x02-\x05][\x8a\x95}c]",
+        "a PyTorch checkpoint (.pt)",
+        _OTHER_FRAMEWORK,
+    ),
     (
         rb"(?s)PK\x03\x04.*(\[Content_Types\]\.xml|_rels/|docProps/|\.oasis\.)|\xd0\xcf\x11\xe0",
         "a word processor's document or a spreadsheet",
         _AS_TEXT,
     ),
     (rb"PK\x03\x04", "a zip archive or a PyTorch checkpoint (.pt)", "If it is a zip, unpack it."),
-    (rb"\x1f\x8b\x08", "a gzip archive", "Unpack it first."),
-    (rb"7z\xbc\xaf|Rar!\x1a|\xfd7zXZ", "a compressed archive", "Unpack it first."),
-    (rb"\x93NUMPY", "a NumPy array (.npy)", "Write text with numpy.savetxt."),
-    (rb"%PDF-", "a PDF document", _WRONG_ARGUMENT),
+    (rb"\x1f\x8b\x08|7z\xbc\xaf|Rar!\x1a|\xfd7zXZ", "a compressed archive", "Unpack it first."),
     (rb"\0\x05\x16\x07|\0\0\0\x01Bud1", "a hidden file of macOS (._*, .DS_Store)", "Leave it out."),
-    (rb"L\0\0\0\x01\x14\x02\0|book\0\0\0\0mark", "a shortcut or alias", _THE_ORIGINAL),
     (rb"\x08[\x01-\x14][\x12\x1a\x22\x28\x3a]", "an ONNX model", _OTHER_FRAMEWORK),
-    (rb"\x89HDF", "an HDF5 (Keras) model", _OTHER_FRAMEWORK),
     (rb"\{\\rtf", "a rich-text document (RTF)", _AS_TEXT),
     (rb"(?s)\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP", "a picture", _WRONG_ARGUMENT),
     (rb"(?s)....ftyp(hei|mif|avif)", "a HEIC or AVIF file", "Convert it to JPEG or PNG."),

@@ -53,6 +53,18 @@ class Graph:
         """What the detection heads tell apart; 0 without any."""
         return self.heads[-1].classes if self.heads else 0
 
+    def require_detector(
+        self, otherwise: str = "For a classifier, use nd classify, or classify() in Python."
+    ) -> int:
+        """The number of its classes. `otherwise` tells the user what to do with a classifier."""
+        if not self.heads:
+            raise Place(self.path).error(
+                "this network has no detection head, such as [yolo] or [region], "
+                "so it cannot detect.",
+                f"Give a detector's cfg. {otherwise}",
+            )
+        return self.classes
+
     @cached_property
     def recurrent(self) -> bool:
         return any(node.layer.RECURRENT for node in self.nodes)

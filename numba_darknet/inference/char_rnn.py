@@ -42,9 +42,9 @@ def check_prompt(prompt: bytes, symbols: int) -> None:
 
 def text_loss(net: Network, text: NDArray[np.uint8]) -> float:
     """The mean of -ln p over all bytes but the first. Each stream reads one part of the text."""
-    graph = net._graph
+    graph = net.engine.graph
     steps = graph.net.time_steps if graph.recurrent else 1
-    streams, last = net._batch // steps, len(text) - 1
+    streams, last = net.engine.rows // steps, len(text) - 1
     part = math.ceil(last / streams)
     net.reset_state()
     total = 0.0
@@ -61,7 +61,7 @@ def text_loss(net: Network, text: NDArray[np.uint8]) -> float:
 
 def generate(net: Network, prompt: bytes, seed: int | None, *, greedy: bool) -> Iterator[int]:
     """The bytes that follow `prompt`, without end. `net` takes one row at a time."""
-    symbols, rng = net._graph.input.c, np.random.default_rng(seed)
+    symbols, rng = net.engine.graph.input.c, np.random.default_rng(seed)
 
     def feed(code: int) -> NDArray[np.float64]:
         (rows,) = net.forward(one_hot(np.array([code], np.uint8), symbols))
@@ -74,7 +74,7 @@ def generate(net: Network, prompt: bytes, seed: int | None, *, greedy: bool) -> 
     while True:
         chances = feed(code)
         if not np.isfinite(chances).all():
-            raise Place(net._graph.path).error(
+            raise Place(net.engine.graph.path).error(
                 "the network's output is not finite.", "Use an earlier checkpoint."
             )
         chances[chances < _LEAST_SAMPLED] = 0

@@ -77,7 +77,7 @@ class DetectionJob:
         """Ctrl-C and its like complete the files, and then raise KeyboardInterrupt."""
         pictures = (item.source for item in items if isinstance(item.source, Path))
         is_drawn = any(item.drawing for item in items)
-        read = partial(read_picture, channels=self.net._graph.input.c, padded=not is_drawn)
+        read = partial(read_picture, channels=self.net.engine.graph.input.c, padded=not is_drawn)
         with (
             deferred_interrupts() as stopped,
             closing(work_ahead(read, pictures)) as reads,

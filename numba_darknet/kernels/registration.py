@@ -38,7 +38,7 @@ class Registered(dict[str, Value]):
 
     def add(self, name: str, value: Value) -> None:
         """For the registering function to call. Its own caller counts as the owner of the name."""
-        if not in_package(sys._getframe(2)):
+        if not in_package(sys._getframe(2)):  # noqa: SLF001
             origin, earlier = caller(), PLUGIN_NAMES.get((self._kind, name))
             if earlier is None and (name in self or name in self._reserved):
                 cause = f"the {self._kind} {name} is built in, and cannot be replaced."
@@ -56,7 +56,7 @@ def module_of(frame: FrameType) -> str:
 
 def caller() -> Origin:
     """Of the innermost line outside the package that is running."""
-    frames = [pair for pair in traceback.walk_stack(sys._getframe(1)) if not in_package(pair[0])]
+    frames = [pair for pair in traceback.walk_stack(sys._getframe(1)) if not in_package(pair[0])]  # noqa: SLF001
     frame, line = frames[0]
     top = next((one for one, _ in frames if one.f_code.co_name == "<module>"), frame)
     place = Place(Path(frame.f_code.co_filename), line)

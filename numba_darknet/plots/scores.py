@@ -1,12 +1,13 @@
 """The pictures of `nd map --plots`: precision against recall, and the confusion matrix."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from numba_darknet.evaluation.details import FullEvaluation
 from numba_darknet.plots.charts import (
     GRID,
     INK,
@@ -26,19 +27,16 @@ _FAINT, _BLUE = "#c3c8cf", np.array([31, 99, 196])
 _MARGIN, _CELL = 400, 84
 
 
-def plot_paths(folder: Path) -> tuple[Path, Path]:
-    return folder / "precision_recall.png", folder / "confusion.png"
+class Curve(NamedTuple):
+    class_id: int
+    name: str
+    ap: float
+    precision_curve: Sequence[float]  # at evenly spaced recalls from 0 to 1
 
 
-def save_plots(folder: Path, result: FullEvaluation) -> None:
-    curves, confusion = plot_paths(folder)
-    _save_curves(curves, result)
-    _save_confusion(confusion, result)
-
-
-def _save_curves(path: Path, result: FullEvaluation) -> None:
+def save_curves(path: Path, classes: Iterable[Curve], iou: float, mean_ap: float) -> None:
     """Of many classes, the weakest are named."""
-    rows = sorted((row for row in result.classes if row.truths), key=lambda row: row.ap)
+    rows = sorted(classes, key=lambda row: row.ap)
     curves: list[tuple[Points, str]] = []
     legend = []
     for rank, row in reversed(list(enumerate(rows))):
@@ -48,29 +46,37 @@ def _save_curves(path: Path, result: FullEvaluation) -> None:
             legend.append((f"{row.ap:.3f}  {_short(row.name, row.class_id)}", colour))
         last = len(row.precision_curve) - 1
         curves.append(([(i / last, value) for i, value in enumerate(row.precision_curve)], colour))
-    title = f"precision (up) against recall, at IoU {result.iou:g}: mAP {result.map:.3f}"
+    title = f"precision (up) against recall, at IoU {iou:g}: mAP {mean_ap:.3f}"
     save_panels(
         path, [Panel(title, 1000, round_ticks(1), curves, legend=legend)], 1, round_ticks(1)
     )
 
 
-def _save_confusion(path: Path, result: FullEvaluation) -> None:
-    """A cell's shade is its share of its row. Of many classes, those with most mistakes show."""
-    counts = {(cell["truth"], cell["detected"]): cell["count"] for cell in result.confusion}
+def save_confusion(
+    path: Path,
+    counts: Mapping[tuple[int | None, int | None], int],
+    classes: Sequence[str],
+    iou: float,
+    thresh: float,
+) -> None:
+    """`counts` are by true and detected class, where None is no object.
+
+    A cell's shade is its share of its row. Of many classes, those with most mistakes show.
+    """
     totals: Counter[int | None] = Counter()
     mistakes: Counter[int | None] = Counter()
     for (truth, detected), count in counts.items():
         totals[truth] += count
         if truth != detected:
             mistakes.update({truth: count, detected: count})
-    worst = sorted(range(len(result.classes)), key=lambda class_id: -mistakes[class_id])
+    worst = sorted(range(len(classes)), key=lambda class_id: -mistakes[class_id])
     shown = [*sorted(worst[:_MOST_MATRIX_CLASSES]), None]
 
     side = _MARGIN + _CELL * len(shown) + 40
     names = Image.new("RGB", (_MARGIN, _CELL * len(shown)), "white")
     headings = names.copy()
     for index, class_id in enumerate(shown):
-        name = "(nothing)" if class_id is None else _short(result.classes[class_id].name, class_id)
+        name = "(nothing)" if class_id is None else _short(classes[class_id], class_id)
         text, font = legible_name(name, TEXT_SIZE)
         middle = (index + 0.5) * _CELL
         ImageDraw.Draw(names).text((_MARGIN - 14, middle), text, INK, font, anchor="rm")
@@ -80,8 +86,8 @@ def _save_confusion(path: Path, result: FullEvaluation) -> None:
     picture.paste(headings.transpose(Image.Transpose.ROTATE_90), (_MARGIN, 0))
 
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(TEXT_SIZE)
-    key = f"rows: labelled as\ncolumns: detected as\nconfidence > {result.thresh:g}"
-    pen.multiline_text((30, 30), f"{key}\nIoU > {result.iou:g}", INK, font, spacing=12)
+    key = f"rows: labelled as\ncolumns: detected as\nconfidence > {thresh:g}"
+    pen.multiline_text((30, 30), f"{key}\nIoU > {iou:g}", INK, font, spacing=12)
     for row, truth in enumerate(shown):
         for column, detected in enumerate(shown):
             count = counts.get((truth, detected), 0)

@@ -43,9 +43,9 @@ def inference(
     **device: Any,
 ) -> Subject:
     net = load(cfg, weights, batch=batch or 1, _overrides=overrides, **device)
-    x = np.random.default_rng(0).random((net._batch, *net._graph.input), np.float32)
-    stage = Stage(net._program, net._plan.forward)
-    return Subject(net._graph, net._target, len(x), lambda: net.forward(x), [stage])
+    x = np.random.default_rng(0).random((net.engine.rows, *net.engine.graph.input), np.float32)
+    stage = Stage(net.engine.program, net.engine.plan.forward)
+    return Subject(net.engine.graph, net.engine.target, len(x), lambda: net.forward(x), [stage])
 
 
 def training(

@@ -139,11 +139,7 @@ def _require_same_network(model: str, weights: Path | None) -> None:
 
 
 def _require_fittable(graph: Graph, size: tuple[int, int] | None) -> None:
-    if not graph.heads:
-        raise Place(graph.path).error(
-            "this network has no detection head, such as [yolo] or [region].",
-            "Give a detector's cfg. A classifier trains straight from its folder, with nd train.",
-        )
+    graph.require_detector("A classifier trains straight from its folder, with nd train.")
     for head in graph.heads:
         for key in {"tree", "map"} & head.section.entries.keys():
             cause = f"{key} ties this head to the classes of another data set."

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from numba_darknet.data.augment import Augmentation, Augmenter
 from numba_darknet.errors import DarknetError, DarknetWarning, Place, collecting, each_fault
 from numba_darknet.formats.dataset import Sample
 from numba_darknet.formats.files import exists
@@ -16,12 +17,12 @@ from numba_darknet.formats.spelling import is_litter
 from numba_darknet.formats.text import quote
 from numba_darknet.graph.graph import Graph
 from numba_darknet.model.model import Model
-from numba_darknet.plots.sheet import save_sheet
+from numba_darknet.plots.sheet import TILE_SIDE, save_sheet
 from numba_darknet.project.class_names import moved_class, names_in
 from numba_darknet.project.source import only_pictures
 from numba_darknet.training.check import Overrides, check_data, check_model
 from numba_darknet.training.inputs import Inputs
-from numba_darknet.training.settings import BoxLimit, require_detector
+from numba_darknet.training.settings import BoxLimit, augmentation_of
 from numba_darknet.training.tasks.task import Request
 
 
@@ -58,7 +59,7 @@ def check(
         warnings.simplefilter("always", DarknetWarning)
         graph = check_model(cfg, weights, overrides, faults) if cfg else None
         if graph:
-            require_detector(graph)
+            graph.require_detector("nd train checks a classifier's input before it starts.")
             if not faults:
                 _warn_of_model(graph, weights)
         inputs = check_data(data, cfg, graph, overrides, request, faults)
@@ -69,7 +70,7 @@ def check(
                 warn_of_absent_classes(report.classes, Place(data))
             if sheet and not faults:
                 with collecting(faults):
-                    save_sheet(sheet, inputs, graph, request.seed)
+                    _save_sheet(sheet, inputs, graph, request.seed)
                     report.sheet = str(sheet)
     report.faults = list(dict.fromkeys(map(str, each_fault(faults))))
     ours = (str(doubt.message) for doubt in doubts if doubt.category is DarknetWarning)
@@ -99,6 +100,14 @@ def _warn_of_model(graph: Graph, weights: Path | None) -> None:
                 f"these weights are at iteration {iteration}, and max_batches="
                 f"{graph.net.max_batches}: nd train needs --clear to start from them."
             )
+
+
+def _save_sheet(path: Path, inputs: Inputs, graph: Graph | None, seed: int) -> None:
+    """The rows that a run with this seed starts with; without a cfg, pictures as they are."""
+    shape = graph.input if graph else (3, TILE_SIDE, TILE_SIDE)
+    options = augmentation_of(graph) if graph else Augmentation(letter_box=True)
+    augmenter = Augmenter(inputs.train, inputs.pictures, options, shape, seed)
+    save_sheet(path, augmenter, shape, graph.net.rows_per_update if graph else 1, inputs.names)
 
 
 def _count(inputs: Inputs, graph: Graph | None, report: Report) -> None:

@@ -39,7 +39,8 @@ class _Gate:
     @property
     def __enter__(self) -> Any:
         lock = self._own_lock()
-        if not lock._is_owned():  # a thread that is inside already must not wait for a fork
+        # A thread that is inside already must not wait for a fork.
+        if not lock._is_owned():  # noqa: SLF001
             with self._forking:
                 self._locks.add(lock)
         return lock.__enter__

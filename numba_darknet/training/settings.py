@@ -43,14 +43,6 @@ def augmentation_of(graph: Graph) -> Augmentation:
     )
 
 
-def require_detector(graph: Graph) -> None:
-    if not graph.heads:
-        raise Place(graph.path).error(
-            "this network has no detection head, such as [yolo] or [region].",
-            "Give a detector's cfg. nd train checks a classifier's input before it starts.",
-        )
-
-
 def run_faults(graph: Graph) -> list[DarknetError]:
     """Those that any kind of network can have."""
     net, faults = graph.net, []

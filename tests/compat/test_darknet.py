@@ -211,7 +211,7 @@ def test_mistakes_that_would_crash_darknet_are_named(tiny, tmp_path, rng):
 
 
 def test_a_freed_network_gives_its_memory_back(tiny):
-    net, engine = tiny[0], weakref.ref(tiny[0]._network)
+    net, engine = tiny[0], weakref.ref(tiny[0].engine)
     darknet.free_network_ptr(net)
     assert engine() is None
     with pytest.raises(nd.DarknetError, match="freed"):
@@ -219,7 +219,7 @@ def test_a_freed_network_gives_its_memory_back(tiny):
 
 
 def test_choosing_a_gpu_where_there_is_none_warns(tiny, monkeypatch):
-    if tiny[1]._target.name != "cpu":
+    if tiny[1].engine.target.name != "cpu":
         pytest.skip("needs a machine without a GPU")
     monkeypatch.setattr(_networks, "_device", "auto")
     with pytest.warns(nd.DarknetWarning, match="no usable GPU"):

@@ -93,7 +93,7 @@ def test_pictures_of_many_sizes_give_what_each_gives_alone(case, ask, rng):
 
 def test_the_networks_batch_is_filled(folder):
     net = detector(folder, batch=4)
-    with mock.patch.object(net, "_compute", wraps=net._compute) as compute:
+    with mock.patch.object(net.engine, "run", wraps=net.engine.run) as compute:
         net.detect(frames())
     assert [len(call.args[0]) for call in compute.call_args_list] == [4, 4, 3]
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image, ImageFile, ImageOps
+from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from numba_darknet.errors import DarknetError, DarknetWarning
 from numba_darknet.formats.pictures import find_pictures, read_picture
@@ -248,3 +248,12 @@ def test_padding_changes_no_verdict_on_odd_jpegs(write, rng, mode):
         assert_array_equal(read_picture(write("a", readable), padded=True), whole)
     with pytest.raises(DarknetError, match="damaged"):
         read_picture(write("a", content[:-100]), padded=True)
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_a_picture_is_turned_although_another_exif_tag_has_the_wrong_type(tmp_path, padded):
+    orientation = struct.pack("<HHII", ExifTags.Base.Orientation, 3, 1, 6)
+    resolution_as_text = struct.pack("<HHI4s", ExifTags.Base.XResolution, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + orientation + resolution_as_text + bytes(4)
+    Image.new("RGB", (4, 2)).save(tmp_path / "a.jpg", exif=exif)
+    assert read_picture(tmp_path / "a.jpg", padded=padded).shape == (4, 2, 3)

@@ -135,7 +135,7 @@ def used_trainer():
 def parts_of(thing):
     if isinstance(thing, nd.Trainer):
         return thing._engine.memory, thing._engine.model
-    return thing._memory, thing._model
+    return thing.engine.memory, thing.engine.model
 
 
 @pytest.mark.parametrize("make", [used_network, used_trainer])

@@ -33,7 +33,7 @@ def cfg(tmp_path):
 
 def test_routes_dropout_and_shortcuts_cost_no_launch(cfg, rng):
     x, net = rng.random((1, 3, 6, 7)), nd.load(cfg(BLOCK), device="cpu")
-    assert {launch.layer for launch in net._plan.forward} == {0, 1, 5, 7}
+    assert {launch.layer for launch in net.engine.plan.forward} == {0, 1, 5, 7}
     outputs = nd.load(cfg(BLOCK), outputs=range(8), device="cpu").forward(x)
     np.testing.assert_allclose(outputs[3], outputs[0] + outputs[1], atol=1e-6)
     np.testing.assert_array_equal(outputs[4], outputs[3][:, 8:])
@@ -43,7 +43,7 @@ def test_routes_dropout_and_shortcuts_cost_no_launch(cfg, rng):
 
 def test_layers_that_no_output_needs_do_not_run(cfg):
     net = nd.load(cfg(BLOCK), outputs=[1], device="cpu")
-    assert {launch.layer for launch in net._plan.forward} == {0, 1}
+    assert {launch.layer for launch in net.engine.plan.forward} == {0, 1}
 
 
 def test_deltas_through_shared_memory_are_the_true_gradient(cfg, tmp_path, rng):
@@ -96,7 +96,7 @@ def test_larger_pools_of_one_map_start_from_the_smaller(cfg, rng, sizes, windows
     for size, y in zip(sizes, pooled, strict=True):
         wide = np.pad(x[0], [(0, 0), *[((size - 1) // 2, size // 2)] * 2], constant_values=-np.inf)
         assert np.array_equal(y[0], sliding_window_view(wide, (size, size), (1, 2)).max((3, 4)))
-    assert [node.layer.size for node in cascaded(net._graph).nodes[1::2]] == windows
+    assert [node.layer.size for node in cascaded(net.engine.graph).nodes[1::2]] == windows
 
 
 def test_batch_norm_keeps_its_digits_far_from_zero(cfg, rng):
@@ -110,5 +110,5 @@ def test_batch_norm_keeps_its_digits_far_from_zero(cfg, rng):
 
 def test_a_loaded_network_keeps_its_filters_once(cfg):
     net = nd.load(cfg("[conv]\nfilters=256\n[conv]\nfilters=512\n"), device="cpu")
-    kept = [buffer for buffer in net._plan.demands.layouts()[0] if buffer.floats >= 256 * 512]
+    kept = [buffer for buffer in net.engine.plan.demands.layouts()[0] if buffer.floats >= 256 * 512]
     assert len(kept) == 1

@@ -54,7 +54,7 @@ def check_inference(folder, facts, arrays, options):
 
 
 def check_detections(net, x, thresh, expected):
-    graph, found = net._graph, []
+    graph, found = net.engine.graph, []
     for head, outputs in zip(graph.heads, net.forward(x), strict=True):
         for picture, output in enumerate(outputs):
             boxes, scores, class_ids = head.decode(output, thresh, graph.input)

@@ -42,12 +42,12 @@ def results(cfg, threads):
     trainer = Engine(cfg, device="cpu", threads=threads)
     rows = trainer.net.rows
     net = nd.load(cfg, batch=rows, device="cpu", threads=threads)
-    x = np.random.default_rng(0).random((rows, *net._graph.input), np.float32)
-    for program in net._program, trainer.mini_batch_program():
+    x = np.random.default_rng(0).random((rows, *net.engine.graph.input), np.float32)
+    for program in net.engine.program, trainer.mini_batch_program():
         program._scratch[:] = np.nan  # shows a row that a band reads but has not computed
     (y,) = net.forward(x)
     trainer.step(x, y + 1)
-    launches = *net._plan.forward, *trainer.plan.mini_batch
+    launches = *net.engine.plan.forward, *trainer.plan.mini_batch
     return y, trainer.current_model().values, {one.chain for one in launches} - {None}
 
 
@@ -80,6 +80,6 @@ def test_a_large_inverted_residual_never_leaves_scratch_memory(tmp_path):
     block = conv(96) + conv(96, 3, more="pad=1\ngroups=96") + conv(16)
     cfg.write_text(NET.format(1, 128, 1024) + conv(16, 3) + block)
     net = nd.load(cfg, device="cpu", threads=2)
-    (chain,) = {launch.chain for launch in net._plan.forward if launch.layer in (1, 2)}
+    (chain,) = {launch.chain for launch in net.engine.plan.forward if launch.layer in (1, 2)}
     assert [tensor.c for tensor in chain.private.values()].count(96) == 2
-    assert len(net._program.timed_run()) == len(net._plan.forward)
+    assert len(net.engine.program.timed_run()) == len(net.engine.plan.forward)

@@ -118,7 +118,7 @@ def test_the_network_of_a_validation_is_freed_at_once(monkeypatch):
 
     def watched_score(self, net):
         assert not any(block() for block in blocks)
-        blocks.extend(weakref.ref(block) for block, _ in net._memory._places.values())
+        blocks.extend(weakref.ref(block) for block, _ in net.engine.memory._places.values())
         return score(self, net)
 
     monkeypatch.setattr(DetectorTask, "score", watched_score)

@@ -81,7 +81,7 @@ def _names(data: DataFile, classes: int) -> list[str] | None:
 
 def _label_line(net: "Network", label: "Label") -> str:
     line = f"{label.name}: {label.confidence:f}"
-    if net._label_tree is None:
+    if net.engine.label_tree is None:
         return line
-    parent = net._label_tree.parents[label.class_id]
+    parent = net.engine.label_tree.parents[label.class_id]
     return f"{label.class_id}, {line}, parent: {net.names[parent] if parent >= 0 else 'Root'} "

@@ -9,8 +9,8 @@ from numba_darknet.cli.output import printable
 from numba_darknet.formats.files import atomic_write
 
 if TYPE_CHECKING:
+    from numba_darknet.evaluation.accuracy import Accuracy
     from numba_darknet.evaluation.mean_ap import Evaluation
-    from numba_darknet.postprocess.top_k import Accuracy
     from numba_darknet.project.anchors import Anchors
 
 ANCHOR_FILES = "anchors.txt", "counters_per_class.txt"

@@ -31,7 +31,7 @@ def load_network(
     """The network, its class names, and a random colour for each name."""
     data = read_data(os.fsdecode(data_file))
     net = load_net_custom(config_file, weights, 0, batch_size)
-    graph = net._graph
+    graph = net.graph
     names = data.class_names(graph.classes, graph.path) if graph.heads else names_in(data)
     return net, names, class_colors(names)
 

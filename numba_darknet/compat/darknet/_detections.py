@@ -86,7 +86,7 @@ def detections_of(rows: Array) -> "ctypes.Array[DETECTION]":
     table["classes"] = confidences.shape[1]
     table["best_class_idx"] = np.where(confidences.any(axis=1), confidences.argmax(axis=1), -1)
     table["prob"] = confidences.ctypes.data + confidences.strides[0] * np.arange(len(rows))
-    vars(detections)["_confidences"] = confidences  # what `prob` points into
+    vars(detections)["confidences"] = confidences  # what `prob` points into
     return detections
 
 
@@ -102,7 +102,7 @@ def do_nms_obj(dets: Any, num: int, classes: int, nms: float) -> None:
     order = np.argsort(-table["objectness"], kind="stable")
     for field in "bbox", "objectness", "best_class_idx":
         table[field] = table[field][order]
-    dets._confidences[:num] = dets._confidences[order]
+    dets.confidences[:num] = dets.confidences[order]
     one_class, beaten = np.zeros(num, np.intp), np.ones(num, bool)
     kept = suppress(table["bbox"], table["objectness"], one_class, fraction("nms", nms), None)
     beaten[kept] = False
@@ -173,10 +173,10 @@ def _table(dets: Any) -> NDArray[Any]:
 
 
 def _views(dets: Any, num: int, classes: int) -> tuple[NDArray[Any], Array]:
-    if not hasattr(dets, "_confidences"):
+    if not hasattr(dets, "confidences"):
         raise Place("dets").error(
             f"a {type(dets).__name__} will not do.", "Give what get_network_boxes has returned."
         )
-    count, known = dets._confidences.shape
+    count, known = dets.confidences.shape
     num, classes = whole_number("num", num, 0, count), whole_number("classes", classes, 1, known)
-    return _table(dets)[:num], dets._confidences[:num, :classes]
+    return _table(dets)[:num], dets.confidences[:num, :classes]

@@ -58,7 +58,7 @@ def array_to_image(arr: NDArray[Any]) -> tuple[IMAGE, Planes]:
 def copy_image_from_bytes(image: IMAGE, data: Any) -> None:
     """Fills `image` from interleaved bytes of its own size, as `rgb_array.tobytes()` gives them."""
     planes = planes_of(image)
-    if isinstance(data, ctypes.c_char_p | ctypes.c_void_p | ctypes._Pointer):
+    if isinstance(data, ctypes.c_char_p | ctypes.c_void_p | ctypes._Pointer):  # noqa: SLF001
         pixels = array_at("data", data, (planes.size,), np.uint8)
     else:
         pixels = np.frombuffer(data.tobytes() if isinstance(data, np.ndarray) else data, np.uint8)

@@ -18,7 +18,7 @@ from numba_darknet.formats.files import StrPath
 from numba_darknet.formats.names import number_names, read_names
 from numba_darknet.graph.graph import Graph
 from numba_darknet.inference.arguments import fraction, whole_number
-from numba_darknet.inference.network import Network
+from numba_darknet.inference.engine import InferenceEngine
 from numba_darknet.layers.heads.anchored import CLASSES, OBJECTNESS
 from numba_darknet.layers.heads.masked import Masked
 from numba_darknet.model.model import Model, read_graph
@@ -38,15 +38,15 @@ class METADATA(Structure):
 class Handle:
     """What stands for Darknet's pointer to a network."""
 
-    def __init__(self, _graph: Graph, _network: Network) -> None:
-        self._graph = _graph
-        self._network: Network | None = _network
-        self._outputs: list[Array] = []  # of the last pass
+    def __init__(self, graph: Graph, engine: InferenceEngine) -> None:
+        self.graph = graph
+        self.engine: InferenceEngine | None = engine
+        self.outputs: list[Array] = []  # of the last pass
 
-    def _loaded(self) -> Network:
-        if self._network is None:
-            raise Place(self._graph.path).error("the network has been freed.", "Load it again.")
-        return self._network
+    def loaded(self) -> InferenceEngine:
+        if self.engine is None:
+            raise Place(self.graph.path).error("the network has been freed.", "Load it again.")
+        return self.engine
 
 
 def set_gpu(n: int) -> None:
@@ -80,7 +80,9 @@ def load_net_custom(cfg: AnyPath, weights: AnyPath | None, clear: int, batch: in
     model = Model(graph, os.fsdecode(weights) if weights else None, training=False)
     # A CPU is as fast on one picture after another, and then a single one costs no more.
     batch = 1 if target.name == "cpu" else batch
-    return Handle(graph, Network(model.stepwise(graph), target, batch, graph.default_outputs, []))
+    return Handle(
+        graph, InferenceEngine(model.stepwise(graph), target, batch, graph.default_outputs)
+    )
 
 
 def load_meta(data: AnyPath) -> METADATA:
@@ -98,27 +100,27 @@ def names_in(data: DataFile) -> list[str]:
 
 def network_width(net: Handle) -> int:
     """Of the network's input."""
-    return net._graph.input.w
+    return net.graph.input.w
 
 
 def network_height(net: Handle) -> int:
     """Of the network's input."""
-    return net._graph.input.h
+    return net.graph.input.h
 
 
 def free_network_ptr(net: Handle) -> None:
     """Gives its memory back at once."""
-    net._network, net._outputs = None, []
+    net.engine, net.outputs = None, []
 
 
 def reset_rnn(net: Handle) -> None:
     """Makes a recurrent network forget all earlier calls."""
-    net._loaded().reset_state()
+    net.loaded().reset_state()
 
 
 def network_predict(net: Handle, values: Any) -> "ctypes._Pointer[c_float]":
     """Runs the network on one input behind a pointer to floats, and points at the last output."""
-    return _last(run(net, array_at("input", values, (1, *net._graph.input), np.float32)))
+    return _last(run(net, array_at("input", values, (1, *net.graph.input), np.float32)))
 
 
 def predict_image(net: Handle, image: IMAGE) -> "ctypes._Pointer[c_float]":
@@ -146,13 +148,13 @@ def get_network_boxes(
 
     Their number is stored at `num`, a `pointer(c_int(0))`. As in Darknet, `hier` has no effect.
     """
-    net._loaded()
-    if not net._outputs:
+    net.loaded()
+    if not net.outputs:
         raise Place("get_network_boxes").error(
             "nothing was predicted.", "Call predict_image first."
         )
     _refuse_map(map)
-    detections = boxes_in(net, [y[0] for y in net._outputs], (w, h), thresh, relative, letter)
+    detections = boxes_in(net, [y[0] for y in net.outputs], (w, h), thresh, relative, letter)
     _store(len(detections), num)
     return detections
 
@@ -161,11 +163,11 @@ def make_network_boxes(
     net: Handle, thresh: float = 0, num: Any = None
 ) -> "ctypes.Array[DETECTION]":
     """Blank detections, as many as `get_network_boxes` would give. Before any pass, none."""
-    net._loaded()
-    outputs = [y[0] for y in net._outputs]
+    net.loaded()
+    outputs = [y[0] for y in net.outputs]
     count = len(boxes_in(net, outputs, (1, 1), thresh, relative=1, letter=0)) if outputs else 0
     _store(count, num)
-    return detections_of(np.zeros((count, CLASSES + max(net._graph.classes, 1)), np.float32))
+    return detections_of(np.zeros((count, CLASSES + max(net.graph.classes, 1)), np.float32))
 
 
 def network_predict_batch(
@@ -182,7 +184,7 @@ def network_predict_batch(
 ) -> list[DETNUMPAIR]:
     """Predictions for pictures of the network's size, which lie one after another in `images`."""
     _refuse_map(map)
-    shape, count = net._graph.input, whole_number("batch_size", batch_size, 1)
+    shape, count = net.graph.input, whole_number("batch_size", batch_size, 1)
     # Scripts describe either the first picture or the whole stack, and Darknet never looks.
     data = getattr(images, "_pointer", images.data)
     if images.w * images.h * images.c not in (shape.size, count * shape.size):
@@ -199,15 +201,15 @@ def network_predict_batch(
 
 
 def run(net: Handle, x: Array) -> list[Array]:
-    net._outputs = outputs = net._loaded()._compute(x, net._graph.default_outputs)
+    net.outputs = outputs = net.loaded().run(x, net.graph.default_outputs)
     return outputs
 
 
 def run_on_image(net: Handle, image: IMAGE, letterbox: bool) -> list[Array]:
-    planes, shape = planes_of(image), net._graph.input
+    planes, shape = planes_of(image), net.graph.input
     if len(planes) != shape.c:
         raise Place("image").error(
-            f"it has {len(planes)} channels, but {net._graph.path} takes {shape.c}.",
+            f"it has {len(planes)} channels, but {net.graph.path} takes {shape.c}.",
             f"Make it with make_image(w, h, {shape.c}).",
         )
     return run(net, (letterboxed if letterbox else stretched)(planes, shape.w, shape.h)[None])
@@ -221,12 +223,8 @@ def boxes_in(
     relative: int,
     letter: int,
 ) -> "ctypes.Array[DETECTION]":
-    graph, thresh = net._graph, fraction("thresh", thresh)
-    if not graph.heads:
-        raise Place(graph.path).error(
-            "the network has no [yolo] or [region], so it cannot detect.",
-            "Use a detector's cfg, or read what predict_image points at.",
-        )
+    graph, thresh = net.graph, fraction("thresh", thresh)
+    graph.require_detector("For a classifier, read what predict_image points at.")
     parts = []
     for head, output in zip(graph.heads, outputs, strict=True):
         rows = head_rows(head, output, graph.input, thresh)

@@ -46,12 +46,12 @@ class Layer:
 
     name: str
     type: str
-    _section: int = INPUT
-    _stage: Stage = Stage.OUTPUT
+    section: int = INPUT
+    stage: Stage = Stage.OUTPUT
 
     def outputNameToIndex(self, outputName: str) -> int:
         """Scripts ask the input layer for `im_info`, which no Darknet network has."""
-        return 0 if self._section != INPUT or outputName == "data" else -1
+        return 0 if self.section != INPUT or outputName == "data" else -1
 
 
 def layers_of(graph: Graph) -> tuple[list[Layer], list[int]]:

@@ -90,10 +90,10 @@ class Model:
 
     def predict(self, frame: NDArray[Any]) -> tuple[Array, ...]:
         """The network's outputs for one picture."""
-        return self._net._outputs(self._blob(frame), self._names)
+        return self._net.outputs_of(self._blob(frame), self._names)
 
     def _blob(self, frame: NDArray[Any]) -> Array:
-        shape = self._net._graph.input
+        shape = self._net.graph.input
         size, scales = self._size or (shape.w, shape.h), per_channel("scale", self._scale, shape.c)
         if not scales[1:].any():
             return blobFromImage(frame, scales[0], size, self._mean, self._swap, self._crop)
@@ -117,7 +117,7 @@ class DetectionModel(Model):
 
     def predict(self, frame: NDArray[Any]) -> tuple[Array, ...]:
         """The heads' rows for one picture. They suppress nothing, as that is left to `detect`."""
-        return self._net._outputs(self._blob(frame), self._names, nms=False)
+        return self._net.outputs_of(self._blob(frame), self._names, nms=False)
 
     def detect(
         self, frame: NDArray[Any], confThreshold: float = 0.5, nmsThreshold: float = 0.0
@@ -127,7 +127,7 @@ class DetectionModel(Model):
         They come class by class, best first. With nothing found, all three are empty tuples.
         """
         least, rows = np.float32(confThreshold), self._rows(frame)
-        if all(isinstance(head, Masked) for head in self._net._graph.heads):
+        if all(isinstance(head, Masked) for head in self._net.graph.heads):
             rows = rows[rows[:, OBJECTNESS] >= least]  # their confidences never exceed it
         rows = rows[rows[:, CLASSES:].max(axis=1) >= least]
         class_ids, confidences = rows[:, CLASSES:].argmax(axis=1), rows[:, CLASSES:].max(axis=1)
@@ -148,11 +148,11 @@ class DetectionModel(Model):
         net = self._net
         heads = [name for name in self._names if net.getLayer(name).type == "Region"]
         if not heads:
-            raise Place(net._graph.path).error(
+            raise Place(net.graph.path).error(
                 "no output is a [yolo] or [region], so it cannot detect.",
                 "Use a detector's cfg, or a ClassificationModel.",
             )
-        return np.concatenate(net._outputs(self._blob(frame), heads, nms=False))
+        return np.concatenate(net.outputs_of(self._blob(frame), heads, nms=False))
 
 
 class ClassificationModel(Model):
@@ -171,8 +171,8 @@ class ClassificationModel(Model):
 
     def classify(self, frame: NDArray[Any]) -> tuple[int, float]:
         """The likeliest class and its score."""
-        if self._net._graph.heads or len(self._names) != 1:
-            raise Place(self._net._graph.path).error(
+        if self._net.graph.heads or len(self._names) != 1:
+            raise Place(self._net.graph.path).error(
                 "the network detects, or has several outputs, so it cannot classify.",
                 "Use a classifier's cfg, or a DetectionModel.",
             )

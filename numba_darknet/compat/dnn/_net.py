@@ -35,7 +35,7 @@ class Net:
     """What `readNetFromDarknet` and `readNet` return. It runs on the CPU unless told otherwise."""
 
     def __init__(self, _graph: Graph, _model: Model | None, _pruning: dict[int, Pruning]) -> None:
-        self._graph, self._model, self._pruning = _graph, _model, _pruning
+        self.graph, self._model, self._pruning = _graph, _model, _pruning
         self._layers, self._unread = layers_of(_graph)
         self._ids = {layer.name: number for number, layer in enumerate(self._layers)}
         self._target_id: int | None = None
@@ -85,8 +85,8 @@ class Net:
             raise Place("forward").error("there is no input.", "Call setInput first.")
         asked = outputName if outBlobNames is None else outBlobNames
         if asked is None or isinstance(asked, str):
-            return self._outputs(self._blob, [asked or self._layers[-1].name])[0]
-        return self._outputs(self._blob, list(asked) or [self._layers[-1].name])
+            return self.outputs_of(self._blob, [asked or self._layers[-1].name])[0]
+        return self.outputs_of(self._blob, list(asked) or [self._layers[-1].name])
 
     def getLayerNames(self) -> tuple[str, ...]:
         """All but the input's, so the layer with id `i` is at `i - 1`."""
@@ -109,7 +109,7 @@ class Net:
         number = self.getLayerId(layerId) if isinstance(layerId, str) else layerId
         if number not in range(len(self._layers)):
             outputs = ", ".join(self.getUnconnectedOutLayersNames())
-            raise Place(self._graph.path).error(
+            raise Place(self.graph.path).error(
                 f"the network has no layer {layerId!r}.",
                 f"Its outputs are {outputs}; getLayerNames() lists the rest.",
             )
@@ -134,7 +134,7 @@ class Net:
 
     def empty(self) -> bool:
         """Never true: a cfg without layers is refused."""
-        return not self._graph.nodes
+        return not self.graph.nodes
 
     def setPreferableBackend(self, backendId: int) -> None:
         """There is one engine. Until a target is set, `DNN_BACKEND_CUDA` asks for the GPU."""
@@ -160,10 +160,11 @@ class Net:
             if target is not self._target:
                 self._target, self._runner = target, None
 
-    def _outputs(self, x: Array, names: Sequence[Any], nms: bool = True) -> tuple[Array, ...]:
+    def outputs_of(self, x: Array, names: Sequence[Any], nms: bool = True) -> tuple[Array, ...]:
+        """What `forward` and the `Model` classes call. OpenCV has no such method."""
         layers = [self.getLayer(name) for name in names]
         if self._model is None:
-            raise Place(self._graph.path).error(
+            raise Place(self.graph.path).error(
                 "the network was read without weights.", "Give the .weights file too."
             )
         with no_fork, self._turn:
@@ -180,11 +181,11 @@ class Net:
         return outputs
 
     def _presented(self, layer: Layer, y: Array, network: Shape, nms: bool) -> Array:
-        if layer._stage is Stage.CHANNELS_LAST:
+        if layer.stage is Stage.CHANNELS_LAST:
             return np.ascontiguousarray(np.moveaxis(y, 1, -1))
-        if layer._stage is not Stage.ROWS:
+        if layer.stage is not Stage.ROWS:
             return y
-        head, pruning = self._graph.nodes[layer._section].layer, self._pruning[layer._section]
+        head, pruning = self.graph.nodes[layer.section].layer, self._pruning[layer.section]
         assert isinstance(head, Head)
         pictures = [head_rows(head, output, network, pruning.thresh) for output in y]
         if nms and pruning.nms:

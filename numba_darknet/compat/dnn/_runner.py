@@ -12,7 +12,7 @@ from numba_darknet.errors import DarknetError, Place
 from numba_darknet.graph.graph import Graph, resized, sizes_that_work
 from numba_darknet.graph.head import Head
 from numba_darknet.graph.layer import INPUT, Shape, SizeError
-from numba_darknet.inference.network import Network
+from numba_darknet.inference.engine import InferenceEngine
 from numba_darknet.model.model import Model
 from numba_darknet.targets.base import Target
 
@@ -23,7 +23,7 @@ Tap = tuple[int, Stage]  # a section, and how far into it
 
 
 class _Plan(NamedTuple):
-    network: Network
+    engine: InferenceEngine
     graph: Graph
     nodes: dict[Tap, int]
 
@@ -44,7 +44,7 @@ class Runner:
         plan = self._plans.pop(key, None) or self._new_plan(*key)
         self._plans[key] = plan  # the most recently used comes last
 
-        outputs = plan.network._compute(x, [plan.nodes[tap] for tap in wanted])
+        outputs = plan.engine.run(x, [plan.nodes[tap] for tap in wanted])
         values = dict(zip(wanted, outputs, strict=True))
         return [
             values[tap].reshape(len(x), *shown_shape(plan.graph, tap[0]))
@@ -61,13 +61,13 @@ class Runner:
         }
         if len(self._plans) >= PLANS_KEPT:
             del self._plans[next(iter(self._plans))]
-        network = Network(model, self._target, batch, list(nodes.values()), [])
-        return _Plan(network, model.graph, nodes)
+        engine = InferenceEngine(model, self._target, batch, list(nodes.values()))
+        return _Plan(engine, model.graph, nodes)
 
 
 def _tap(layer: Layer) -> Tap:
-    inside = layer._stage in (Stage.SUMS, Stage.LINEAR)
-    return layer._section, layer._stage if inside else Stage.OUTPUT
+    inside = layer.stage in (Stage.SUMS, Stage.LINEAR)
+    return layer.section, layer.stage if inside else Stage.OUTPUT
 
 
 def _at_size(graph: Graph, shape: Shape) -> Graph:

@@ -66,17 +66,17 @@ class Maxpool(Pooled):
         return self.blur(inputs[0]).shape
 
     @property
-    def _radius(self) -> int | None:
+    def radius(self) -> int | None:
         """Of a centred window that keeps the shape. Two of these in a row add their radii."""
         size, plain = self.window.size_x, not (self.antialiasing or self.maxpool_depth)
         centred = size % 2 == 1 and self.total_padding == size - 1
         return size // 2 if plain and centred and self.strides == (1, 1) else None
 
     def remainder_after(self, sibling: Layer) -> Layer | None:
-        done = sibling._radius if isinstance(sibling, Maxpool) else None
-        if not done or self._radius is None or self._radius <= done:
+        done = sibling.radius if isinstance(sibling, Maxpool) else None
+        if not done or self.radius is None or self.radius <= done:
             return None
-        return replace(self, size=2 * (self._radius - done) + 1, padding=None)
+        return replace(self, size=2 * (self.radius - done) + 1, padding=None)
 
     def emit_forward(self, e: Emitter) -> None:
         forward = maxpool_depth.emit_forward if self.maxpool_depth else self._emit_pooling

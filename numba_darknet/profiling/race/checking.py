@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from numba_darknet import DarknetError
+from numba_darknet.errors import DarknetError
 from numba_darknet.graph.graph import Graph
 from numba_darknet.graph.head import Head
 from numba_darknet.profiling.race.contest import Array, Entry, Forward

@@ -50,7 +50,7 @@ def cold_start_s(race: str, contest: Contest, weights: Path, threads: int, cache
         our_step(contest, weights, threads)()
     else:
         net = nd.load(contest.cfg, weights, device="cpu", size=contest.size, threads=threads)
-        net.forward(np.zeros((1, *net._graph.input), np.float32))
+        net.forward(np.zeros((1, *net.engine.graph.input), np.float32))
     return time.perf_counter() - start
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numba_darknet as nd
-from numba_darknet.errors import Place
 from numba_darknet.model.model import Model, read_graph
 from numba_darknet.profiling.race.checking import finish_line, judge, mirror_change
 from numba_darknet.profiling.race.contest import OURS, CannotRun, Contest, Entry, Result
@@ -20,9 +19,7 @@ GENTLE = {"learning_rate": 1e-7}
 
 def race_training(contest: Contest, threads: int, schedule: Schedule, folder: Path) -> Result:
     graph = read_graph(contest.cfg, contest.overrides)
-    if not graph.heads:
-        cause = "it has no [yolo] or [region], and the training race is for detectors."
-        raise Place(contest.cfg).error(cause, "Give a detector's cfg.")
+    graph.require_detector("The training race takes no classifier.")
     x = pictures(graph, graph.net.rows)
     result = Result("train", contest.name, x.shape, "given" if contest.weights else "random")
     weights = contest.weights_file(folder)

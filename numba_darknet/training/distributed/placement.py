@@ -103,7 +103,7 @@ def check_host_memory(
     }
     if engine.target.name != "cuda":
         parts["training"] = engine.memory.bytes
-        parts |= {"validation": validator._memory.bytes} if validator else {}
+        parts |= {"validation": validator.engine.memory.bytes} if validator else {}
     if (needed := ranks.local_size * sum(parts.values())) > free:
         listed = ", ".join(f"{name} {size_text(size)}" for name, size in parts.items())
         each = f", on each of {ranks.local_size} ranks" if ranks.local_size > 1 else ""

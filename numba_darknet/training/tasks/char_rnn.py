@@ -11,6 +11,7 @@ from numba_darknet.errors import Place, raise_all
 from numba_darknet.formats.corpus import read_corpus
 from numba_darknet.graph.graph import Graph
 from numba_darknet.inference.char_rnn import symbol_count, text_loss
+from numba_darknet.inference.engine import InferenceEngine
 from numba_darknet.inference.network import Network
 from numba_darknet.model.model import Model
 from numba_darknet.targets.base import Target
@@ -72,7 +73,7 @@ class CharTask(Task):
 
     def network(self, target: Target, model: Model) -> Network:
         streams = max(1, min(self._streams.count, len(self._valid) // _LEAST_SCORED_IN_A_ROW))
-        return Network(model, target, streams, self.graph.default_outputs, [])
+        return Network(InferenceEngine(model, target, streams, self.graph.default_outputs), [])
 
     def score(self, net: Network) -> float:
         return self._request.ranks.by_leader(lambda: text_loss(net, self._valid))

@@ -9,6 +9,7 @@ from pathlib import Path
 from numba_darknet.data.loader import Batch
 from numba_darknet.formats.names import number_names
 from numba_darknet.graph.graph import Graph
+from numba_darknet.inference.engine import InferenceEngine
 from numba_darknet.inference.network import Network
 from numba_darknet.model.model import Model
 from numba_darknet.targets.base import Target
@@ -62,7 +63,7 @@ class Task(ABC):
     def network(self, target: Target, model: Model) -> Network:
         """The one to score."""
         names = number_names(self.graph.classes)
-        return Network(model, target, 1, self.graph.default_outputs, names)
+        return Network(InferenceEngine(model, target, 1, self.graph.default_outputs), names)
 
 
 TaskMaker = Callable[[Path, Graph, Request], Task]

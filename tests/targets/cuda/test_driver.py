@@ -76,7 +76,7 @@ def test_a_run_uploads_the_next_batch_before_it_waits(stand_in, tmp_path, monkey
 def test_a_timed_run_gives_each_launchs_seconds(stand_in, small_cfg):
     stand_in()
     net = nd.load(small_cfg, device="cuda")
-    assert net._program.timed_run().tolist() == [0.001] * len(net._plan.forward)
+    assert net.engine.program.timed_run().tolist() == [0.001] * len(net.engine.plan.forward)
 
 
 def test_a_network_that_is_dropped_gives_back_its_memory_and_graphs(stand_in, small_cfg):

@@ -47,21 +47,21 @@ def test_a_limit_of_zero_changes_the_kernels_and_not_the_results(cfg, tmp_path, 
 
 
 def test_a_small_limit_allows_what_fits(cfg):
-    wanted = nd.load(cfg, device="cuda-sim")._target.workspace.used
+    wanted = nd.load(cfg, device="cuda-sim").engine.target.workspace.used
     with pytest.warns(nd.DarknetWarning, match="scratch"):
         net = nd.load(cfg, device="cuda-sim", workspace_mb=0.6 * wanted / 2**20)
-    assert 0 < net._target.workspace.used <= 0.6 * wanted
+    assert 0 < net.engine.target.workspace.used <= 0.6 * wanted
 
 
 def test_a_failed_allocation_gives_up_the_scratch_and_says_so(stand_in, cfg, rng):
     card, x = stand_in(), rng.random((1, 3, 10, 12))
     roomy = nd.load(cfg, device="cuda-sim", batch=4)
-    assert splits(roomy._plan.forward)
-    arena = roomy._plan.demands.layouts()[1]
+    assert splits(roomy.engine.plan.forward)
+    arena = roomy.engine.plan.demands.layouts()[1]
     card.largest_block = 4 * max(at + buffer.floats for buffer, at in arena.items()) - 1
     with pytest.warns(nd.DarknetWarning, match="memory is short"):
         net = nd.load(cfg, device="cuda", batch=4)
-    assert not splits(net._plan.forward)
+    assert not splits(net.engine.plan.forward)
     np.testing.assert_allclose(net.forward(x)[0], roomy.forward(x)[0], atol=1e-5)
 
 

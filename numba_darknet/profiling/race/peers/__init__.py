@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from numba_darknet import DarknetError
+from numba_darknet.errors import DarknetError
 from numba_darknet.export.onnx_file import to_onnx
 from numba_darknet.model.model import Model
 from numba_darknet.profiling.race.contest import CannotRun, Forward

@@ -1,0 +1,83 @@
+"""The one forward pass: a model's plan, its memory and its program on a target."""
+
+import threading
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numba_darknet.errors import Place
+from numba_darknet.formats.tree import Tree
+from numba_darknet.model.classifier import label_count, label_tree
+from numba_darknet.model.model import Model
+from numba_darknet.plan.fitting import fitted
+from numba_darknet.plan.inference import plan_inference
+from numba_darknet.plan.states import clear_states
+from numba_darknet.system.forking import no_fork
+from numba_darknet.targets.base import Target
+from numba_darknet.targets.cpu.target import CpuTarget
+
+Array = NDArray[np.float32]
+
+
+class InferenceEngine:
+    """What a `Network` runs on. It checks no arguments. Calls from several threads take turns."""
+
+    def __init__(self, model: Model, target: Target, batch: int, outputs: list[int]) -> None:
+        graph = model.graph
+        self.model, self.graph, self.target, self.outputs = model, graph, target, outputs
+        self.rows = batch * graph.net.time_steps if graph.recurrent else batch  # of one pass
+        # `detect` and `classify` need their layers, whichever `forward` was asked for.
+        computed = [*outputs, *(head.index for head in graph.heads)]
+        computed += [graph.last_output] if label_count(graph) else []
+        self.plan, self.memory = fitted(
+            target,
+            lambda: plan_inference(graph, model.arrays, target, self.rows, computed),
+            Place(graph.path),
+            lambda: "Use a smaller batch, width or height.",
+        )
+        self.program = self.memory.program(self.plan.forward)
+        self._stepwise: InferenceEngine | None = None
+        self._lock = threading.Lock()
+
+    @cached_property
+    def label_tree(self) -> Tree | None:
+        return label_tree(self.graph)
+
+    def resized(self, pictures: Sequence[NDArray[np.uint8]], fit: Callable[..., None]) -> Array:
+        """The input for these pictures. `fit` is one of the functions of `data.resize`."""
+        threads = self.target.threads if isinstance(self.target, CpuTarget) else 1
+        x = np.empty((len(pictures), *self.graph.input), np.float32)
+        for picture, row in zip(pictures, x, strict=True):
+            fit(picture, row, threads=threads)
+        return x
+
+    def run(self, x: Array, layers: Sequence[int]) -> list[Array]:
+        """The outputs of those layers, for any number of rows."""
+        if self.graph.recurrent and len(x) != self.rows:
+            return self._one_step_at_a_time().run(x, layers)
+        nodes = [self.graph.nodes[index] for index in layers]
+        shapes = [(node.shape.size,) if node.layer.FLAT else node.shape for node in nodes]
+        results = [np.empty((len(x), *shape), np.float32) for shape in shapes]
+        with no_fork, self._lock:
+            for start in range(0, len(x), self.rows):
+                rows = slice(start, start + self.rows)
+                parts = zip(layers, results, strict=True)
+                outputs = [(self.plan.outputs[index], result[rows]) for index, result in parts]
+                self.memory.run(self.program, [(self.plan.input, x[rows])], outputs)
+        return results
+
+    def reset_state(self) -> None:
+        with no_fork, self._lock:
+            clear_states(self.memory, self.plan.states)
+            if self._stepwise is not None:
+                self._stepwise.reset_state()
+
+    def _one_step_at_a_time(self) -> "InferenceEngine":
+        """A second engine for single pictures, each of which is the next step of one stream."""
+        with no_fork, self._lock:
+            if self._stepwise is None:
+                model = self.model.stepwise(self.graph)
+                self._stepwise = InferenceEngine(model, self.target, 1, self.outputs)
+            return self._stepwise
