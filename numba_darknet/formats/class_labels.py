@@ -62,6 +62,9 @@ def _from_folders(source: Path, ids: dict[str, int]) -> list[LabelledPicture]:
     raise_all(faults)
     if not samples:
         raise Place(source).error("its subfolders hold no pictures.", "Check the path.")
+    for path in sorted(source.iterdir()):
+        if not is_hidden_file(path.name) and is_picture(path):
+            doubts.add("loose", Place(path), "this picture is in no class's folder; left out.")
     doubts.report()
     return samples
 

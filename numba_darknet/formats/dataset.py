@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ from numba_darknet.formats.labels import collect_labels, label_path, misread_box
 from numba_darknet.formats.lists import scan_list
 from numba_darknet.formats.text import Doubts
 
-_XML_HEAD_BYTES = 1 << 14
+_HEAD_BYTES = 1 << 14
+_OTHER_FORMATS = (".xml", b"<object", "Pascal VOC"), (".json", b'"coordinates"', "Create ML")
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,12 +70,18 @@ def collect_dataset(
 
 
 def _unconverted(picture: Path) -> list[DarknetError]:
-    """A picture that is labelled in XML must not pass for one without objects."""
+    """A picture that is labelled in another format must not pass for one without objects."""
     folders = picture.parent, *(picture.parent.parent / n for n in ("Annotations", "annotations"))
-    cause = f"these labels are Pascal VOC's, and {picture.name} has none in a .txt file."
     fix = "Convert them with nd new, or add an empty .txt file if the picture has no objects."
-    for path in (folder / f"{picture.stem}.xml" for folder in folders):
-        with suppress(DarknetError), open_input(path, "an XML file") as (file, _):
-            if b"<object" in file.read(_XML_HEAD_BYTES):
+    for folder, (suffix, sign, format) in product(folders, _OTHER_FORMATS):
+        path = folder / f"{picture.stem}{suffix}"
+        with suppress(DarknetError):
+            if exists(path) and sign in _head(path):
+                cause = f"these labels are {format}'s, and {picture.name} has no .txt file."
                 return [Place(path).error(cause, fix)]
     return []
+
+
+def _head(path: Path) -> bytes:
+    with open_input(path, "a file of labels") as (file, _):
+        return file.read(_HEAD_BYTES)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from numba_darknet.errors import Place
@@ -20,6 +21,18 @@ class Shape:
     place: Place
     kind: Kind = "object"
     frame: Frame | None = None  # if it is not that of the picture's other shapes
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """What a file says of one picture."""
+
+    picture: Path
+    labels: Path
+    size: Frame  # as stated; tools write 0 or NaN too
+    shapes: list[Shape]
+    part: str | None = None
+    upright: bool = False  # True if its tool is known to apply EXIF data
 
 
 def number(value: Any) -> float:

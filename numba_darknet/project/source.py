@@ -21,6 +21,7 @@ from numba_darknet.formats.text import Doubts, quote
 
 _LABEL_SUFFIXES = ".txt", ".xml", ".json"
 _MASK_FOLDERS = "SegmentationClass", "SegmentationObject"  # VOC names them like its photos
+_MANY_NAMESAKES = 8
 _UPLOAD_PREFIX = re.compile("^[0-9a-f]{8}(-|__)")  # Label Studio's
 
 Header = tuple[tuple[int, int], int]  # the upright size, and the EXIF orientation
@@ -52,10 +53,9 @@ class Source:
         self._headers: dict[Path, Header] = {}
         self.damaged: set[Path] = set()
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
-        self._by_folder: dict[tuple[str, str], list[Path]] = defaultdict(list)
+        self._below: dict[Path, dict[str, list[Path]]] = {}
         for picture in self.pictures:
             self._by_stem[folded(picture.stem)].append(picture)
-            self._by_folder[picture.parent.name, folded(picture.stem)].append(picture)
 
     def trial(self) -> "Source":
         """The same files with faults of their own, for labels that may not be used."""
@@ -74,12 +74,10 @@ class Source:
     def find_picture(self, name: str, labels: Path) -> Path | None:
         """Of several with that name, the one that fits its folders, or else those of `labels`."""
         candidates, written = self.pictures_named(name), plain_path(unquote(name))
-        if len(candidates) > 1 and written.parent.name:
-            key = written.parent.name, folded(candidates[0].stem)
-            candidates = self._by_folder.get(key, candidates)
-        elif len(candidates) > 1:
-            beside = self._by_folder.get((labels.parent.name, folded(candidates[0].stem)), [])
-            candidates = [path for path in beside if path.parent == labels.parent] or candidates
+        if len(candidates) > _MANY_NAMESAKES:
+            candidates = self._narrowed(candidates, written.parent, labels.parent)
+        if not written.parent.name:
+            candidates = [path for path in candidates if path.parent == labels.parent] or candidates
         if len(candidates) < 2:
             return next(iter(candidates), None)
         near = labels.with_suffix("").parts
@@ -102,6 +100,18 @@ class Source:
                 )
             )
         return best
+
+    def _narrowed(self, namesakes: list[Path], *hints: Path) -> list[Path]:
+        """Those below the rarest folder of a hint. Ranking all would take quadratic time."""
+        if not (below := self._below.setdefault(namesakes[0], {})):
+            for picture in namesakes:
+                for folder in set(picture.parent.parts):
+                    below.setdefault(folder, []).append(picture)
+        for hint in hints:
+            groups = (below.get(folder, []) for folder in hint.parts)
+            if fewer := [group for group in groups if 0 < len(group) < len(namesakes)]:
+                return min(fewer, key=len)
+        return namesakes
 
     def lacks(self, name: str, labels: Path) -> None:
         self.unreadable.append(

@@ -83,3 +83,9 @@ def test_data_that_does_not_fit_is_refused(text, classes, message):
     Path("a.data").write_text(text)
     with pytest.raises(DarknetError, match=message):
         read_class_data(Path("a.data"), classes, Path("a.cfg")).pictures("train")
+
+
+def test_a_picture_outside_every_class_is_told():
+    touch("set/cat/a.jpg", "set/b.jpg")
+    with pytest.warns(DarknetWarning, match=r"b\.jpg: this picture is in no class"):
+        assert len(read_labelled(Path("set"), LABELS)) == 1

@@ -385,3 +385,24 @@ def test_odd_file_names_reach_the_lists(new):
     write("set/l.txt", f"0 {BOX}")
     assert_boxes(new(), FLAT)
     assert len(samples()) == len(odd) + 1
+
+
+@pytest.mark.parametrize(
+    ("photos", "labels"), [("img/{}", "ann/{}"), ("{}/img", "{}/ann"), ("{}", "{}")]
+)
+def test_many_pictures_of_one_name_keep_their_own_labels(new, photos, labels):
+    cameras = [f"cam{index}" for index in range(12)]
+    for camera in cameras:
+        pictures("ab", photos.format(camera))
+        for stem in "ab":
+            voc(f"{labels.format(camera)}/{stem}", name=camera)
+    assert new().status == 0
+    assert [names()[int(s.boxes[0, 0])] in s.picture.parts for s in samples()] == [True] * 24
+
+
+def test_ultralytics_labels_are_those_in_the_labels_folder(new):
+    texts("images", "abcd")
+    for stem in "abcd":
+        write(f"set/labels/{stem}.txt", "0 .5 .5 .2 .4")
+    write("set/data.yaml", "train: images\nnames: [bolt]")
+    assert_boxes(new(), TALL)

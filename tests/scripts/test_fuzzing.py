@@ -1,3 +1,5 @@
+import random
+import re
 import signal
 import subprocess
 import sys
@@ -91,3 +93,36 @@ def test_each_parser_takes_its_first_seed_and_survives_any_beginning_of_it(
     for length in range(0, len(seed), 1 + len(seed) // 20):
         with suppress(DarknetError):
             parser.feed(seed[:length])
+
+
+VALUES = [
+    b"null",
+    b"[]",
+    b"{}",
+    b'""',
+    b"-1",
+    b"0",
+    b"1e308",
+    b"NaN",
+    b"true",
+    b"[[1]]",
+    b'"\\ud800"',
+]
+
+
+@pytest.mark.filterwarnings("ignore::numba_darknet.errors.DarknetWarning")
+@pytest.mark.parametrize("name", ["voc", "coco", "cvat", "studio", "createml"])
+def test_labels_with_odd_values_are_read_or_refused(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    prepare()
+    parser, rng, refused = PARSERS[name], random.Random(0), 0
+    seed = next(iter(parser.seeds()))
+    patterns = rb'"[^"]*"|[-.\w]+', rb"\[[^][]*\]", rb"\{[^{}]*\}"
+    tokens = [token for pattern in patterns for token in re.finditer(pattern, seed)]
+    for _ in range(150):
+        old = rng.choice(tokens)
+        try:
+            parser.feed(seed[: old.start()] + rng.choice(VALUES) + seed[old.end() :])
+        except DarknetError:
+            refused += 1
+    assert 0 < refused < 150

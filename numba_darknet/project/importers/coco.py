@@ -5,8 +5,9 @@ from pathlib import Path
 
 from numba_darknet.errors import Place, collecting
 from numba_darknet.formats.coco import CocoFile, read_coco
+from numba_darknet.formats.shapes import Drawing
 from numba_darknet.project.collection import Collection
-from numba_darknet.project.importers.drawings import Drawing, collect, used_classes
+from numba_darknet.project.importers.drawings import collect, used_classes
 from numba_darknet.project.parts import part_named
 from numba_darknet.project.source import Source, head_of
 

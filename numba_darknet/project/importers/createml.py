@@ -6,9 +6,9 @@ from typing import Any
 
 from numba_darknet.errors import Place, collecting
 from numba_darknet.formats.json_input import has, load_json
-from numba_darknet.formats.shapes import Shape, class_name, number
+from numba_darknet.formats.shapes import Drawing, Shape, class_name, number
 from numba_darknet.project.collection import Collection
-from numba_darknet.project.importers.drawings import Drawing, collect
+from numba_darknet.project.importers.drawings import collect
 from numba_darknet.project.parts import part_named
 from numba_darknet.project.source import Source, head_of
 

@@ -7,10 +7,10 @@ from xml.etree.ElementTree import Element
 
 from numba_darknet.errors import collecting
 from numba_darknet.formats import limits, shapes
-from numba_darknet.formats.shapes import Corners, Shape, class_name, is_set, number
+from numba_darknet.formats.shapes import Corners, Drawing, Shape, class_name, is_set, number
 from numba_darknet.formats.xml_input import load_xml, place_of
 from numba_darknet.project.collection import Collection
-from numba_darknet.project.importers.drawings import Drawing, collect, used_classes
+from numba_darknet.project.importers.drawings import collect, used_classes
 from numba_darknet.project.parts import part_named
 from numba_darknet.project.source import Source, head_of
 

@@ -15,7 +15,7 @@ from numba_darknet.formats.text import quote
 from numba_darknet.project import class_names
 from numba_darknet.project.class_names import NamesFiles, Versions, moved_class
 from numba_darknet.project.collection import Collection, Labelled, as_boxes, joined
-from numba_darknet.project.importers.orientation import turned_upright
+from numba_darknet.project.importers.frames import turned_upright
 from numba_darknet.project.parts import listed_parts
 from numba_darknet.project.source import Source, head_of
 
@@ -35,7 +35,9 @@ def read(source: Source, paths: list[Path]) -> Collection:
         labels |= {picture: label_path(picture) for picture in unlabelled if picture in listed}
     for path in sorted(set(source.ending_in(".txt")) - set(paths)):
         if _LABEL_LINE.match(head_of(path, 256)):
-            source.doubts.add("orphan", Place(path), "no picture goes with these labels; left out.")
+            second = bool(source.pictures_named(path.stem))
+            cause = "its picture has a nearer label file" if second else "its picture is not here"
+            source.doubts.add(cause, Place(path), f"{cause}, so these labels are left out.")
     return read_texts(source, {p: labels[p] for p in source.pictures if p in labels})
 
 

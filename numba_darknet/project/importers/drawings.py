@@ -1,36 +1,26 @@
 """From named shapes in pixels, as most formats have them, to boxes on the upright picture."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from numba_darknet.errors import Place
 from numba_darknet.formats.labels import LEAST_SHARE_INSIDE
-from numba_darknet.formats.shapes import Frame, Shape
+from numba_darknet.formats.shapes import Drawing, Frame, Shape
 from numba_darknet.formats.text import quote
 from numba_darknet.project.collection import Collection, Labelled, as_boxes, same_objects
-from numba_darknet.project.importers.orientation import swaps_sides, turned_upright
+from numba_darknet.project.importers.frames import (
+    frame_of,
+    is_stated,
+    share_inside,
+    shown_upright,
+    swaps_sides,
+    turned_upright,
+)
 from numba_darknet.project.source import Header, Source
 
-_ASPECT_SLACK = 0.02
-_LONGEST_SIDE = 2**31
 _EDGE_SLACK = 1.5  # in pixels: tools disagree on whether they count from 0 or 1
 _PERCENT = 100
 _PARTS = "train", "valid", "test", None  # of two files that label a picture alike, the first counts
-_TRUST = "--trust-boxes takes them as they are."
-
-
-@dataclass(frozen=True)
-class Drawing:
-    """What a file says of one picture."""
-
-    picture: Path
-    labels: Path
-    size: Frame  # as stated; tools write 0 or NaN too
-    shapes: list[Shape]
-    part: str | None = None
-    upright: bool = False  # True if its tool is known to apply EXIF data
 
 
 def collect(source: Source, drawings: Sequence[Drawing], order: Sequence[str]) -> Collection:
@@ -44,7 +34,7 @@ def collect(source: Source, drawings: Sequence[Drawing], order: Sequence[str]) -
         if name not in numbers
     ]
     headers = [(one, header) for one in drawings if (header := source.header_of(one.picture))]
-    shown = [_shown_upright(one, header) for one, header in headers]
+    shown = [shown_upright(one, header) for one, header in headers]
     usual = (
         set(shown) - {None} if source.choices.exif is None else {source.choices.exif == "applied"}
     )
@@ -87,24 +77,6 @@ def _add(source: Source, pictures: dict[Path, Labelled], new: Labelled) -> None:
     pictures[new.picture] = min(old, new, key=lambda one: _PARTS.index(one.part))
 
 
-def _shown_upright(one: Drawing, header: Header) -> bool | None:
-    """Whether the tool turned this photo, if its labels tell."""
-    (width, height), orientation = header
-    if one.upright and orientation != 1:
-        return True
-    if not swaps_sides(orientation):
-        return None
-    frames: dict[bool, Frame] = {True: (width, height), False: (height, width)}
-    if _is_stated(one.size):
-        frames = {key: one.size for key, frame in frames.items() if _same_shape(frame, one.size)}
-    fitting = [
-        key
-        for key, frame in frames.items()
-        if all(_share_inside(shape, frame) >= LEAST_SHARE_INSIDE for shape in one.shapes)
-    ]
-    return fitting[0] if len(fitting) == 1 else None
-
-
 def _labelled(
     source: Source, one: Drawing, header: Header, upright: bool | None, numbers: dict[str, int]
 ) -> Labelled | None:
@@ -123,7 +95,7 @@ def _labelled(
         return None
     turn = 1 if upright else orientation
     shown = (size[1], size[0]) if swaps_sides(turn) else size
-    if (frame := _frame(source, one, shown, orientation)) is None:
+    if (frame := frame_of(source, one, shown, orientation)) is None:
         return None
     if not source.choices.trust_boxes and _are_fractions(one.shapes, frame):
         cause = (
@@ -133,33 +105,11 @@ def _labelled(
         return None
     rows: dict[str, list[tuple[float, ...]]] = {"object": [], "difficult": [], "crowd": []}
     for shape in one.shapes:
-        own = shape.frame if shape.frame and _is_stated(shape.frame) else frame
+        own = shape.frame if shape.frame and is_stated(shape.frame) else frame
         if box := _relative_box(source, shape, own):
             rows[shape.kind].append((numbers.get(shape.name, 0), *box))
     boxes, difficult, crowds = (turned_upright(as_boxes(kind), turn) for kind in rows.values())
     return Labelled(one.picture, boxes, size, one.labels, difficult, crowds, one.part)
-
-
-def _frame(source: Source, one: Drawing, shown: Frame, orientation: int) -> Frame | None:
-    """The size that the coordinates refer to. The picture may have been scaled since."""
-    if not _is_stated(one.size):
-        return shown
-    if _same_shape(one.size, shown):
-        return one.size
-    swapped = one.size[1], one.size[0]
-    if (turned := _same_shape(swapped, shown)) and swaps_sides(orientation):
-        return swapped
-    if source.choices.trust_boxes and not turned:
-        return one.size
-    cause = (
-        f"the labels are for {one.size[0]:g} x {one.size[1]:g} pixels, but {one.picture.name} has "
-        f"{shown[0]} x {shown[1]}: it seems to have been "
-        f"{'turned' if turned else 'cropped, padded or stretched'} since."
-    )
-    fix = "Use the picture that was labelled, or correct the size in the labels."
-    more = "" if turned else " If it was only stretched, add --trust-boxes."
-    source.skip(one.picture, Place(one.labels).error(cause, fix + more))
-    return None
 
 
 def _relative_box(source: Source, shape: Shape, frame: Frame) -> tuple[float, ...] | None:
@@ -168,7 +118,7 @@ def _relative_box(source: Source, shape: Shape, frame: Frame) -> tuple[float, ..
     if left == right or top == bottom:
         source.doubts.add("empty", place, "a box of zero width or height is skipped.")
         return None
-    if not (share := _share_inside(shape, frame)) > 0:
+    if not (share := share_inside(shape, frame)) > 0:
         cause = (
             "has a negative size" if right < left or bottom < top else "is not inside the picture"
         )
@@ -186,15 +136,6 @@ def _relative_box(source: Source, shape: Shape, frame: Frame) -> tuple[float, ..
     return (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
 
 
-def _share_inside(shape: Shape, frame: Frame) -> float:
-    """Of its width or its height, whichever loses more."""
-    left, top, right, bottom = shape.corners
-    if not all(map(math.isfinite, shape.corners)) or right < left or bottom < top:
-        return 0
-    spans = (left, right, frame[0]), (top, bottom, frame[1])
-    return min((min(b, end) - max(a, 0)) / (b - a) if b > a else 1 for a, b, end in spans)
-
-
 def _are_fractions(shapes: Sequence[Shape], frame: Frame) -> bool:
     edges = [edge for shape in shapes for edge in shape.corners]
     whole = all(float(edge).is_integer() for edge in edges)
@@ -204,7 +145,7 @@ def _are_fractions(shapes: Sequence[Shape], frame: Frame) -> bool:
 def _refuse_percentages(source: Source, headers: Sequence[tuple[Drawing, Header]]) -> None:
     labelled = [(one, size) for one, (size, _) in headers if one.shapes]
     corners = [shape.corners for one, _ in labelled for shape in one.shapes]
-    frames = [one.size if _is_stated(one.size) else size for one, size in labelled]
+    frames = [one.size if is_stated(one.size) else size for one, size in labelled]
     if len(corners) < 4 or any(min(frame) < 3 * _PERCENT for frame in frames):
         return
     reach = max(c[2] for c in corners), max(c[3] for c in corners)
@@ -214,13 +155,7 @@ def _refuse_percentages(source: Source, headers: Sequence[tuple[Drawing, Header]
             "pictures, so they seem to be percentages."
         )
         source.faults.append(
-            Place(labelled[0][0].labels).error(cause, f"Write them in pixels. {_TRUST}")
+            Place(labelled[0][0].labels).error(
+                cause, "Write them in pixels. If they are, add --trust-boxes."
+            )
         )
-
-
-def _is_stated(size: Frame) -> bool:
-    return all(1 <= side <= _LONGEST_SIDE for side in size)
-
-
-def _same_shape(a: Frame, b: Frame) -> bool:
-    return abs(a[0] * b[1] / (a[1] * b[0]) - 1) <= _ASPECT_SLACK

@@ -9,10 +9,10 @@ from typing import Any
 from numba_darknet.errors import Place, collecting
 from numba_darknet.formats import shapes
 from numba_darknet.formats.json_input import has, load_json
-from numba_darknet.formats.shapes import Corners, Frame, Shape, class_name, number
+from numba_darknet.formats.shapes import Corners, Drawing, Frame, Shape, class_name, number
 from numba_darknet.formats.sources import PICTURE_SUFFIX
 from numba_darknet.project.collection import Collection
-from numba_darknet.project.importers.drawings import Drawing, collect
+from numba_darknet.project.importers.drawings import collect
 from numba_darknet.project.parts import part_named
 from numba_darknet.project.source import Source, head_of
 

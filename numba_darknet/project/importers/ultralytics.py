@@ -46,7 +46,7 @@ def read(source: Source, paths: list[Path]) -> Collection:
         )
     content = _load(path := paths[0])
     parts = _parts(source, content, path)
-    labels = {picture: label_path(picture) for picture in parts}
+    labels = {picture: _label_path(picture) for picture in parts}
     labels = {p: file for p, file in labels.items() if parts[p] != "test" or exists(file)}
     declared = {path: _names(content, path)} if content.get("names") else {}
     collection = read_texts(source, labels, declared, polygons=True)
@@ -54,6 +54,13 @@ def read(source: Source, paths: list[Path]) -> Collection:
     if not declared and "nc" in content and names == number_names(len(names)):
         names = max(names, _names(content, path), key=len)
     return Collection(names, [replace(one, part=parts[one.picture]) for one in collection.pictures])
+
+
+def _label_path(picture: Path) -> Path:
+    """Unlike Darknet, Ultralytics prefers labels/ to a file beside the picture in images/."""
+    before, found, after = picture.as_posix().rpartition("/images/")
+    mirrored = Path(f"{before}/labels/{after}").with_suffix(".txt")
+    return mirrored if found and exists(mirrored) else label_path(picture)
 
 
 def _part_keys(content: dict[str, Any]) -> dict[str, str]:

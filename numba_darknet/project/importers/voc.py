@@ -8,12 +8,20 @@ from xml.etree.ElementTree import Element
 from numba_darknet.errors import DarknetError, Place, collecting
 from numba_darknet.formats import limits
 from numba_darknet.formats.files import plain_path
-from numba_darknet.formats.shapes import Corners, Shape, class_name, is_set, number, rotated
+from numba_darknet.formats.shapes import (
+    Corners,
+    Drawing,
+    Shape,
+    class_name,
+    is_set,
+    number,
+    rotated,
+)
 from numba_darknet.formats.text import quote
 from numba_darknet.formats.xml_input import load_xml, place_of
 from numba_darknet.project.class_names import NamesFiles, agreed
 from numba_darknet.project.collection import Collection
-from numba_darknet.project.importers.drawings import Drawing, collect
+from numba_darknet.project.importers.drawings import collect
 from numba_darknet.project.source import Source, head_of
 
 _CORNERS = "xmin", "ymin", "xmax", "ymax"
