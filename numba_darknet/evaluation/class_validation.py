@@ -1,23 +1,22 @@
 """Scoring a classifier on labelled pictures: its part of `nd map`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from numba_darknet.errors import DarknetError, raise_all
+from numba_darknet.errors import DarknetError
 from numba_darknet.evaluation.accuracy import Accuracy, accuracy
+from numba_darknet.evaluation.reading import OnPicture, read_all
 from numba_darknet.formats.class_data import ClassData, read_class_data
 from numba_darknet.formats.class_labels import LabelledPicture
 from numba_darknet.formats.files import StrPath
 from numba_darknet.formats.json_report import prepare_json, write_json
-from numba_darknet.formats.pictures import read_picture
 from numba_darknet.formats.tree import ROOT
 from numba_darknet.graph.graph import Graph
 from numba_darknet.inference.network import Network, class_scores, load
 from numba_darknet.model.classifier import label_count
 from numba_darknet.postprocess.top_k import ranking
-from numba_darknet.system.background import work_ahead
 from numba_darknet.targets.device_flags import DeviceOptions
 
 
@@ -28,7 +27,7 @@ def evaluate_classifier(
     json: StrPath | None,
     overwrite: bool,
     computing: DeviceOptions,
-    on_picture: Callable[[int, int], None] | None,
+    on_picture: OnPicture | None,
 ) -> Accuracy:
     class_data = read_class_data(Path(data), label_count(graph), graph.path)
     file = class_data.file
@@ -50,26 +49,16 @@ def score_classifier(
     net: Network,
     samples: Sequence[LabelledPicture],
     data: ClassData,
-    on_picture: Callable[[int, int], None] | None = None,
+    on_picture: OnPicture | None = None,
 ) -> Accuracy:
     """As in Darknet, only the leaves of a tree compete."""
     channels, tree = net.engine.graph.input.c, net.engine.label_tree
     branches = [] if tree is None else sorted(set(tree.parents) - {ROOT})
-    faults: list[DarknetError] = []
     ranks = []
-    pictures = work_ahead(lambda sample: read_picture(sample.picture, channels), samples)
-    for index, (sample, picture) in enumerate(zip(samples, pictures, strict=True)):
-        try:
-            pixels = picture.result()
-        except DarknetError as error:
-            faults.append(error)
-        if not faults:  # past a fault there is no score, only more faults to find
-            scores = class_scores(net.engine, [pixels])[0]
-            scores[branches] = 0
-            ranks.append(int((ranking(scores) == sample.class_id).argmax()))
-        if on_picture:
-            on_picture(index + 1, len(samples))
-    raise_all(faults)
+    for index, pixels in read_all([sample.picture for sample in samples], channels, on_picture):
+        (scores,) = class_scores(net.engine, [pixels])
+        scores[branches] = 0
+        ranks.append(int((ranking(scores) == samples[index].class_id).argmax()))
     return accuracy([sample.class_id for sample in samples], ranks, data.names, data.top)
 
 

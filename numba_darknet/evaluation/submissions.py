@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from numba_darknet.data.resize import Size
 from numba_darknet.formats.coco import Id
 from numba_darknet.formats.files import atomic_write
-from numba_darknet.postprocess.results import Detection
+from numba_darknet.postprocess.results import Detection, corners
 
 _NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x1f/\\:*?"<>|]')
 
-Size = tuple[int, int]
 Result = tuple[int, Sequence[Detection], Size]  # of the picture with that index
 
 
@@ -58,9 +58,5 @@ def write_voc(paths: Sequence[Path], pictures: Sequence[Path], results: Iterable
 
 
 def _corners(detection: Detection, size: Size, clip: bool) -> list[float]:
-    x, y, w, h = detection.box
-    edges = x - w / 2, y - h / 2, x + w / 2, y + h / 2
-    return [
-        side * (min(max(edge, 0), 1) if clip else edge)
-        for edge, side in zip(edges, size * 2, strict=True)
-    ]
+    edges = zip(corners(detection.box, size), size * 2, strict=True)
+    return [min(max(edge, 0), side) if clip else edge for edge, side in edges]

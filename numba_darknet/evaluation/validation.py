@@ -1,6 +1,6 @@
 """Scoring a network on labelled pictures: `nd map`."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from numba_darknet import zoo
-from numba_darknet.errors import DarknetError, Place, raise_all, without_warnings
+from numba_darknet.errors import DarknetError, Place, without_warnings
 from numba_darknet.evaluation.accuracy import Accuracy
 from numba_darknet.evaluation.class_validation import evaluate_classifier
 from numba_darknet.evaluation.coco_ids import result_ids
 from numba_darknet.evaluation.details import FullEvaluation, FullTally
 from numba_darknet.evaluation.mean_ap import Tally
+from numba_darknet.evaluation.reading import OnPicture, read_all
 from numba_darknet.evaluation.submissions import CocoResults
 from numba_darknet.formats.datafile import DataFile, read_data
 from numba_darknet.formats.dataset import Sample, read_dataset
@@ -22,21 +23,17 @@ from numba_darknet.formats.ignored import read_ignored
 from numba_darknet.formats.json_report import prepare_json, write_json
 from numba_darknet.formats.lists import scan_list
 from numba_darknet.formats.outputs import prepare_outputs
-from numba_darknet.formats.pictures import read_picture
 from numba_darknet.graph.graph import Graph
 from numba_darknet.inference.network import Network, load
 from numba_darknet.model.classifier import label_count
 from numba_darknet.model.model import read_graph
 from numba_darknet.plots.scores import Curve, save_confusion, save_curves
 from numba_darknet.postprocess.results import Detection
-from numba_darknet.system.background import work_ahead
 from numba_darknet.targets.device_flags import device_options
 
 # Darknet's settings for mAP, which published figures depend on.
 _LOWEST_CONFIDENCE = 0.005
 _NMS = 0.45
-
-OnPicture = Callable[[int, int], None]
 
 
 def evaluate(
@@ -143,20 +140,8 @@ def detect_all(
     nms: float = _NMS,
 ) -> Iterator[tuple[int, list[Detection], tuple[int, int]]]:
     """Each picture's index, detections, and width and height."""
-    faults: list[DarknetError] = []
-    channels = net.engine.graph.input.c
-    pictures = work_ahead(lambda path: read_picture(path, channels, padded=True), paths)
-    for index, picture in enumerate(pictures):
-        try:
-            pixels = picture.result()
-        except DarknetError as error:
-            faults.append(error)
-        if not faults:  # past a fault there is no score, only more faults to find
-            size = pixels.shape[1], pixels.shape[0]
-            yield index, net.detect(pixels, thresh, nms, letterbox), size
-        if on_picture:
-            on_picture(index + 1, len(paths))
-    raise_all(faults)
+    for index, pixels in read_all(paths, net.engine.graph.input.c, on_picture):
+        yield index, net.detect(pixels, thresh, nms, letterbox), (pixels.shape[1], len(pixels))
 
 
 def _plot_paths(folder: Path) -> tuple[Path, Path]:

@@ -4,8 +4,8 @@ import json
 import sys
 import textwrap
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Self
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import IO, Self
 
 from numba_darknet.formats.files import StrPath, atomic_write
 
@@ -15,7 +15,10 @@ class GrowingFile:
 
     def __init__(self, path: StrPath) -> None:
         self._draft = ExitStack()
-        self.handle = self._draft.enter_context(atomic_write(path, marked=True))
+        self.handle = self._draft.enter_context(self._open(path))
+
+    def _open(self, path: StrPath) -> AbstractContextManager[IO[bytes]]:
+        return atomic_write(path, marked=True)
 
     @property
     def is_open(self) -> bool:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
+from numba_darknet.data.batching import Pixels
 from numba_darknet.errors import DarknetError, Place
 from numba_darknet.formats.files import make_folder
 from numba_darknet.formats.growing import JsonList
@@ -29,7 +29,6 @@ from numba_darknet.video.sources import Camera, Footage, Video
 if TYPE_CHECKING:
     from numba_darknet.video.frames import Frame
 
-Pixels = NDArray[np.uint8]
 
 _SAVERS = 2
 _MOST_UNSAVED = 3

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import av
 import numpy as np
@@ -11,6 +11,7 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from numpy.typing import NDArray
 
 from numba_darknet.errors import Place
+from numba_darknet.formats.files import StrPath
 from numba_darknet.formats.growing import GrowingFile
 from numba_darknet.video.frames import Frame
 from numba_darknet.video.sound import SoundWriter
@@ -56,33 +57,19 @@ def check_video_name(path: Path) -> None:
         )
 
 
-class _Recording:
-    """Like `GrowingFile`, for what cannot be made again: nothing discards or later replaces it."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._opened = ExitStack()
-        with self.writing():
-            self.handle = self._opened.enter_context(path.open("wb", buffering=0))
-
-    @property
-    def is_open(self) -> bool:
-        return not self.handle.closed
+class _Recording(GrowingFile):
+    """For what cannot be made again: nothing discards it or later replaces it."""
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
+    def _open(self, path: StrPath) -> Iterator[IO[bytes]]:
         try:
-            with self._opened as opened:
-                yield
-                self._opened = opened.pop_all()
+            with Path(path).open("wb", buffering=0) as file:
+                yield file
         except OSError as error:
-            raise Place(self._path).error(
+            raise Place(Path(path)).error(
                 f"cannot be written: {error.strerror}. What was recorded until now is kept.",
                 "Choose a folder that is writable and has free space.",
             ) from None
-
-    def close(self) -> None:
-        self._opened.close()
 
 
 class VideoWriter:
