@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from numba_darknet.evaluation.class_validation import evaluate_classifier
 from numba_darknet.evaluation.coco_ids import result_ids
 from numba_darknet.evaluation.details import FullEvaluation, FullTally
 from numba_darknet.evaluation.mean_ap import Tally
-from numba_darknet.evaluation.reading import OnPicture, read_all
+from numba_darknet.evaluation.reading import OnPicture, all_results
 from numba_darknet.evaluation.submissions import CocoResults
 from numba_darknet.formats.datafile import DataFile, read_data
 from numba_darknet.formats.dataset import Sample, read_dataset
@@ -23,8 +24,10 @@ from numba_darknet.formats.ignored import read_ignored
 from numba_darknet.formats.json_report import prepare_json, write_json
 from numba_darknet.formats.lists import scan_list
 from numba_darknet.formats.outputs import prepare_outputs
+from numba_darknet.formats.pictures import read_picture
 from numba_darknet.graph.graph import Graph
 from numba_darknet.inference.network import Network, load
+from numba_darknet.inference.side_by_side import detect_ahead
 from numba_darknet.model.classifier import label_count
 from numba_darknet.model.model import read_graph
 from numba_darknet.plots.scores import Curve, save_confusion, save_curves
@@ -140,8 +143,10 @@ def detect_all(
     nms: float = _NMS,
 ) -> Iterator[tuple[int, list[Detection], tuple[int, int]]]:
     """Each picture's index, detections, and width and height."""
-    for index, pixels in read_all(paths, net.engine.graph.input.c, on_picture):
-        yield index, net.detect(pixels, thresh, nms, letterbox), (pixels.shape[1], len(pixels))
+    read = partial(read_picture, channels=net.engine.graph.input.c, padded=True)
+    tasks = detect_ahead(net, paths, read, lambda copy, x: copy.detect(x, thresh, nms, letterbox))
+    for index, (pixels, found) in all_results(tasks, len(paths), on_picture):
+        yield index, found(), (pixels.shape[1], len(pixels))
 
 
 def _plot_paths(folder: Path) -> tuple[Path, Path]:

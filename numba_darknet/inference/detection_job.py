@@ -20,15 +20,17 @@ from numba_darknet.formats.pictures import read_picture
 from numba_darknet.inference import predictions
 from numba_darknet.inference.network import Network
 from numba_darknet.inference.predictions import Item
+from numba_darknet.inference.side_by_side import detect_ahead
 from numba_darknet.plots.drawing import draw
 from numba_darknet.postprocess.results import Detection
-from numba_darknet.system.background import Task, WorkBehind, read_ahead, work_ahead
+from numba_darknet.system.background import Task, WorkBehind, read_ahead
 from numba_darknet.system.interrupts import deferred_interrupts
 from numba_darknet.video.sources import Camera, Footage, Video
 
 if TYPE_CHECKING:
     from numba_darknet.video.frames import Frame
 
+Timed = tuple[list[Detection], float]  # with the seconds that the network took
 
 _SAVERS = 2
 _MOST_UNSAVED = 3
@@ -74,12 +76,12 @@ class DetectionJob:
 
     def run(self, items: Sequence[Item]) -> None:
         """Ctrl-C and its like complete the files, and then raise KeyboardInterrupt."""
-        pictures = (item.source for item in items if isinstance(item.source, Path))
+        pictures = [item.source for item in items if isinstance(item.source, Path)]
         is_drawn = any(item.drawing for item in items)
         read = partial(read_picture, channels=self.net.engine.graph.input.c, padded=not is_drawn)
         with (
             deferred_interrupts() as stopped,
-            closing(work_ahead(read, pictures)) as reads,
+            closing(detect_ahead(self.net, pictures, read, self._timed_detect)) as reads,
             WorkBehind(_SAVERS, _MOST_UNSAVED) as saving,
         ):
             for item in items:
@@ -92,14 +94,16 @@ class DetectionJob:
                 if self.is_futile():
                     return
 
-    def _picture(self, item: Item, read: Task[Pixels], saving: WorkBehind) -> None:
+    def _picture(
+        self, item: Item, read: Task[tuple[Pixels, Callable[[], Timed]]], saving: WorkBehind
+    ) -> None:
         self._frame_id += 1
         try:
-            pixels = read.result()
+            pixels, detected = read.result()
         except DarknetError as error:
             self._fail(error)
             return
-        found = self._detect(item, pixels)
+        found = self._report(item, pixels, *detected())
         if item.drawing or item.labels:
             saving.submit(self._save, pixels, found, item.drawing, item.labels)
 
@@ -122,7 +126,7 @@ class DetectionJob:
                         writer = stack.enter_context(closing(VideoWriter(item.drawing, frame)))
                     encoding = stack.enter_context(WorkBehind(1, _MOST_UNSAVED))
                 self._frame_id = ids_before + frame.number
-                found = self._detect(item, frame.pixels, frame)
+                found = self._detect_in_frame(item, frame)
                 labels = item.labels / f"{frame.number:06}.txt" if item.labels else None
                 still = Path(f"{item.stills}_{frame.number:08}.jpg") if item.stills else None
                 if labels or still:
@@ -146,14 +150,27 @@ class DetectionJob:
         self.json.begin()
         self.watcher.failed(error)
 
-    def _detect(self, item: Item, pixels: Pixels, frame: "Frame | None" = None) -> list[Detection]:
+    def _timed_detect(self, net: Network, pixels: Pixels) -> Timed:
         start = time.perf_counter()
-        shown = frame.as_shown() if frame else pixels
-        found = self.net.detect(shown, self.thresh, self.nms, self.letterbox)
-        seconds = time.perf_counter() - start
+        found = net.detect(pixels, self.thresh, self.nms, self.letterbox)
+        return found, time.perf_counter() - start
+
+    def _detect_in_frame(self, item: Item, frame: "Frame") -> list[Detection]:
+        pixels, shown = frame.pixels, frame.as_shown()
+        found, seconds = self._timed_detect(self.net, shown)
         if shown is not pixels:
             scales = np.tile(np.divide(pixels.shape[1::-1], shown.shape[1::-1]), 2)
             found = [replace(one, xyxy=tuple((scales * one.xyxy).tolist())) for one in found]
+        return self._report(item, pixels, found, seconds, frame)
+
+    def _report(
+        self,
+        item: Item,
+        pixels: Pixels,
+        found: list[Detection],
+        seconds: float,
+        frame: "Frame | None" = None,
+    ) -> list[Detection]:
         found = [one for one in found if not is_hidden(one.name)]
         when = None if frame is None else float(frame.time)
         if self.json.is_wanted:

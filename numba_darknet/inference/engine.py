@@ -1,5 +1,6 @@
 """The one forward pass: a model's plan, its memory and its program on a target."""
 
+import copy
 import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -67,6 +68,14 @@ class InferenceEngine:
                 outputs = [(self.plan.outputs[index], result[rows]) for index, result in parts]
                 self.memory.run(self.program, [(self.plan.input, x[rows])], outputs)
         return results
+
+    def sharing_weights(self, target: Target) -> "InferenceEngine":
+        """A copy with activations of its own, which can run while this engine does."""
+        other = copy.copy(self)
+        other.target, other.memory = target, self.memory.sharing_constants(target)
+        other.program = other.memory.program(self.plan.forward)
+        other._lock = threading.Lock()  # noqa: SLF001
+        return other
 
     def reset_state(self) -> None:
         with no_fork, self._lock:

@@ -1,5 +1,6 @@
 """Gives every buffer that a plan's launches name a place on the target."""
 
+import copy
 from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -110,6 +111,26 @@ class Memory:
         self.program(setup).run()
         for buffer in staging:
             del self._places[buffer]
+        lasting, self._arena, _ = layouts
+        constants = {buffer for launch in setup for buffer in launch.buffers}
+        self._own = pack_side_by_side(
+            b for b in lasting if b.initial is None and b not in constants
+        )
+
+    @property
+    def private_bytes(self) -> int:
+        """What `sharing_constants` allocates."""
+        return 4 * (floats_in(self._arena) + floats_in(self._own))
+
+    def sharing_constants(self, target: Target) -> "Memory":
+        """Memory for runs beside this one's, if runs only read what the setup has written."""
+        places = dict(self._places)
+        for layout in self._arena, self._own:
+            block = target.allocate(floats_in(layout))
+            places |= {buffer: (block, offset) for buffer, offset in layout.items()}
+        other = copy.copy(self)
+        other._target, other._places = target, places  # noqa: SLF001
+        return other
 
     def add(self, buffer: Buffer) -> None:
         """Room for one more persistent buffer."""

@@ -13,7 +13,7 @@ from support.convolutions import check_convolution, check_first_convolution
 from numba_darknet.kernels.language import Width
 from numba_darknet.model.model import Model, read_graph
 from numba_darknet.plan.inference import plan_inference
-from numba_darknet.targets.cpu import machine, target
+from numba_darknet.targets.cpu import machine, target, topology
 from numba_darknet.targets.cpu.pool import REPLAY
 
 # The vectors and registers of other processors. LLVM maps any width onto this one's instructions.
@@ -125,8 +125,9 @@ def test_a_containers_quota_is_found(tmp_path, files, cores):
     assert machine.cgroup_quota(tmp_path, tmp_path / "membership") == cores
 
 
-def test_threads_respect_affinity_and_quota(monkeypatch):
+def test_threads_respect_affinity_and_quota(monkeypatch, tmp_path):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(6)), raising=False)
+    monkeypatch.setattr(topology, "DEVICES", tmp_path)
     for quota, threads in (None, 6), (2.5, 3), (0.1, 1), (64, 6):
         monkeypatch.setattr(machine, "cgroup_quota", lambda *paths, quota=quota: quota)
         assert target.CpuTarget().threads == threads

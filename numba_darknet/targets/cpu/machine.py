@@ -65,8 +65,8 @@ def this_machine() -> Machine:
 @cache
 def _level_2_bytes() -> int:
     for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
-        size = _text(folder / "size").strip().removesuffix("K")
-        if _text(folder / "level").strip() == "2" and size.isdigit():
+        size = text_of(folder / "size").strip().removesuffix("K")
+        if text_of(folder / "level").strip() == "2" and size.isdigit():
             return 1024 * int(size)
     return USUAL_LEVEL_2_BYTES
 
@@ -81,13 +81,13 @@ def usable_cores() -> int:
 
 def cgroup_quota(root: Path, membership: Path) -> float | None:
     """The tightest quota, in cores, on this process's control group and those above it."""
-    groups = [Path(line.split(":", 2)[-1].lstrip("/")) for line in _text(membership).splitlines()]
+    groups = [Path(line.split(":", 2)[-1].lstrip("/")) for line in text_of(membership).splitlines()]
     quotas = []
     for group in {above for own in [Path(), *groups] for above in (own, *own.parents)}:
         version_1 = root / "cpu" / group
         for limit in (
-            _text(root / group / "cpu.max"),
-            f"{_text(version_1 / 'cpu.cfs_quota_us')} {_text(version_1 / 'cpu.cfs_period_us')}",
+            text_of(root / group / "cpu.max"),
+            f"{text_of(version_1 / 'cpu.cfs_quota_us')} {text_of(version_1 / 'cpu.cfs_period_us')}",
         ):
             numbers = [int(word) for word in limit.split() if word.isdigit()]
             if len(numbers) == 2 and all(numbers):
@@ -97,15 +97,15 @@ def cgroup_quota(root: Path, membership: Path) -> float | None:
 
 def free_memory() -> float:
     """The bytes that the system could still back, or infinity where it does not say."""
-    facts = dict(line.split()[:2] for line in _text(Path("/proc/meminfo")).splitlines())
+    facts = dict(line.split()[:2] for line in text_of(Path("/proc/meminfo")).splitlines())
     if "MemAvailable:" not in facts:
         return math.inf
     free = 1024 * (int(facts["MemAvailable:"]) + int(facts.get("SwapFree:", 0)))
-    container = _text(Path("/sys/fs/cgroup/memory.max")).strip()
+    container = text_of(Path("/sys/fs/cgroup/memory.max")).strip()
     return min(free, int(container)) if container.isdigit() else free
 
 
-def _text(path: Path) -> str:
+def text_of(path: Path) -> str:
     try:
         return path.read_text()
     except OSError:

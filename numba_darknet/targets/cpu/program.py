@@ -49,11 +49,12 @@ class CpuProgram(Program):
         count = len(self._steps)
         step = padded(max((step.scratch for step in self._steps), default=0), ALIGNMENT)
         self._scratch = aligned_zeros(threads * step)
-        self._table = aligned_zeros(replay.LINE * (1 + count * (2 + threads)), np.int64)
+        launch_words = replay.CLAIMED + replay.LINE * threads
+        self._table = aligned_zeros(replay.HEADER_WORDS + count * launch_words, np.int64)
         self._table[replay.LAUNCHES] = count
         self._table[replay.SCRATCH] = self._scratch.ctypes.data
         self._table[replay.SCRATCH_STEP] = step
-        rows = self._table[replay.LINE :].reshape(count, replay.LINE * (2 + threads))
+        rows = self._table[replay.HEADER_WORDS :].reshape(count, launch_words)
         rows[:, replay.FUNCTION] = [step.function for step in self._steps]
         rows[:, replay.JOB] = [step.words.ctypes.data for step in self._steps]
         rows[:, replay.ITEMS] = [step.items for step in self._steps]

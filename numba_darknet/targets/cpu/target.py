@@ -1,5 +1,6 @@
 """The CPU as a plan sees it."""
 
+import copy
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -24,11 +25,12 @@ from numba_darknet.targets.cpu.dots import FMA
 from numba_darknet.targets.cpu.filter_gradient import schedule_filter_gradient
 from numba_darknet.targets.cpu.lanewise import schedule_sums, schedule_sweep
 from numba_darknet.targets.cpu.loader import loader
-from numba_darknet.targets.cpu.machine import Machine, free_memory, this_machine, usable_cores
+from numba_darknet.targets.cpu.machine import Machine, free_memory, this_machine
 from numba_darknet.targets.cpu.narrow_product import schedule_narrow_product
 from numba_darknet.targets.cpu.pool import REPLAY
 from numba_darknet.targets.cpu.product import schedule_product
 from numba_darknet.targets.cpu.program import CpuProgram
+from numba_darknet.targets.cpu.topology import default_threads
 from numba_darknet.targets.cpu.winograd_product import schedule_winograd_product
 
 
@@ -53,7 +55,7 @@ class CpuTarget(Target):
         self, threads: int | None = None, machine: Machine | None = None, precision: str = "fp32"
     ) -> None:
         self.precision = precision
-        self.threads = threads or usable_cores()
+        self.threads = threads or default_threads()
         self.machine = machine or this_machine()
         self.granule = self.machine.granule
 
@@ -115,6 +117,12 @@ class CpuTarget(Target):
         from numba_darknet.targets.cpu.codegen import assembly
 
         return assembly(launch.variant, self.machine)
+
+    def with_threads(self, threads: int) -> "CpuTarget":
+        """A program runs on any number of threads, whatever number its plan was made for."""
+        other = copy.copy(self)
+        other.threads = threads
+        return other
 
     def free_bytes(self) -> float:
         return free_memory()

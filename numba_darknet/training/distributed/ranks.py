@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from numba_darknet.errors import DarknetError, Place
 from numba_darknet.targets.cpu.machine import usable_cores
+from numba_darknet.targets.cpu.topology import default_threads
 
 INSTALL_EXTRA = 'In the project\'s folder, run: pip install ".[mpi]"'
 _SPINNING_SECONDS, _NAP_SECONDS = 1e-3, 2e-4
@@ -96,7 +97,7 @@ class MpiRanks(Ranks):
         self._raised_by_all: BaseException | None = None
 
     def cores(self) -> int:
-        return max(1, usable_cores() // self._on_the_same_cores)
+        return max(1, default_threads() // self._on_the_same_cores)
 
     def gather(self, value: Value) -> list[Value]:
         self._meet()
