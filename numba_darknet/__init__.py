@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from numba_darknet.errors import DarknetError, DarknetWarning
 
 if TYPE_CHECKING:
+    from numba_darknet.calibration.job import calibrate
     from numba_darknet.evaluation.validation import evaluate
     from numba_darknet.inference.network import Network, load
     from numba_darknet.plots.drawing import draw
@@ -24,6 +25,7 @@ __all__ = [
     "Label",
     "Network",
     "Trainer",
+    "calibrate",
     "draw",
     "evaluate",
     "load",
@@ -35,6 +37,7 @@ _HOMES = {
     "Label": "postprocess.results",
     "Network": "inference.network",
     "Trainer": "training.trainer",
+    "calibrate": "calibration.job",
     "draw": "plots.drawing",
     "evaluate": "evaluation.validation",
     "load": "inference.network",

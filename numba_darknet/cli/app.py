@@ -31,6 +31,7 @@ _COMMANDS = {
     "anchors": "anchors",
     "train": "train",
     "map": "mean_average_precision",
+    "calibrate": "calibrate",
     "info": "info",
     "partial": "partial",
     "export": "export",

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from numba_darknet.profiling.subjects import Subject
 
 
-@options.computes
+@options.infers
 def bench(
     cfg: options.CfgArgument,
     weights: options.OptionalWeights = None,
@@ -31,7 +31,7 @@ def bench(
     json: options.Json = None,
     overwrite: options.Overwrite = False,
     *,
-    computing: options.DeviceOptions,
+    computing: options.InferenceOptions,
 ) -> None:
     """Measure a network's latency and throughput."""
     import numpy as np
@@ -47,7 +47,7 @@ def bench(
             "the other engines get the cfg as it is, and one picture at inference.",
             "Leave out --batch, and --set only width and height.",
         )
-    prepare_json(json, cfg, weights, overwrite=overwrite)
+    prepare_json(json, cfg, weights, computing["calibration"], overwrite=overwrite)
     make = subjects.training if train else subjects.inference
     subject, console = make(cfg, weights, batch, overrides, **computing), results_console(json)
 

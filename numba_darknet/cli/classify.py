@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _MOST_TABLES = 10  # more pictures than this get a line each
 
 
-@options.computes
+@options.infers
 def classify(
     cfg: options.CfgArgument,
     weights: options.WeightsArgument,
@@ -50,7 +50,7 @@ def classify(
     json: options.Json = None,
     overwrite: options.Overwrite = False,
     *,
-    computing: options.DeviceOptions,
+    computing: options.InferenceOptions,
 ) -> None:
     """Label whole pictures with a classifier."""
     from numba_darknet.formats.pictures import read_picture
@@ -61,7 +61,8 @@ def classify(
 
     pictures = find_pictures(sources)
     check_sources(pictures)
-    prepare_json(json, cfg, weights, names, *sources, *pictures, overwrite=overwrite)
+    inputs = cfg, weights, names, computing["calibration"], *sources, *pictures
+    prepare_json(json, *inputs, overwrite=overwrite)
     graph = read_graph(cfg)
     require_classifier(graph)
     net = load(cfg, weights, names=names, **computing)

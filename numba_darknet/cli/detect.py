@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from numba_darknet.inference.network import Network
 
 
-@options.computes
+@options.infers
 def detect(
     context: typer.Context,
     cfg: options.CfgArgument,
@@ -53,7 +53,7 @@ def detect(
     overwrite: options.Overwrite = False,
     time_limit: options.TimeLimit = None,
     *,
-    computing: options.DeviceOptions,
+    computing: options.InferenceOptions,
 ) -> None:
     """Find objects in pictures, videos or a camera's view, and save them with their boxes."""
     from numba_darknet.cli.darknet.detections import DetectionLines
@@ -64,7 +64,7 @@ def detect(
     found = find_sources(sources, out)
     check_sources(found)
     items = plan_items(found, out, drawings=draw, labels=save_labels)
-    inputs = cfg, weights, names, *sources
+    inputs = cfg, weights, names, computing["calibration"], *sources
     check_saved_files(items, inputs, flag="--out", overwrite=overwrite)
     prepare_json(json, *inputs, *map(file_of, found), *saved_files(items), overwrite=overwrite)
     net = load_detector(cfg, weights, computing, names)
@@ -95,7 +95,7 @@ def detect(
 def load_detector(
     cfg: Path,
     weights: Path,
-    computing: options.DeviceOptions,
+    computing: options.InferenceOptions,
     names: Path | None = None,
     data: "DataFile | None" = None,
 ) -> "Network":

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from numba_darknet.evaluation.details import FullEvaluation
 
 
-@options.computes
+@options.infers
 def mean_average_precision(
     context: typer.Context,
     data: options.DataArgument,
@@ -56,7 +56,7 @@ def mean_average_precision(
     ] = None,
     overwrite: options.Overwrite = False,
     *,
-    computing: options.DeviceOptions,
+    computing: options.InferenceOptions,
 ) -> None:
     """Score a detector or a classifier on the validation pictures of a .data file."""
     from numba_darknet.evaluation.accuracy import Accuracy

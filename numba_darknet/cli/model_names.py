@@ -8,7 +8,11 @@ from numba_darknet import zoo
 from numba_darknet.cli.misplaced_addresses import refuse_addresses
 
 _HELP = {"--help", "-h"}
-_FOOTAGE_SLOTS: dict[str | None, str] = {"detect": "sources", "demo": "video"}
+_FOOTAGE_SLOTS: dict[str | None, str] = {
+    "detect": "sources",
+    "calibrate": "sources",
+    "demo": "video",
+}
 
 
 class ModelCommand(TyperCommand):

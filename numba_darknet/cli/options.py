@@ -13,6 +13,7 @@ import typer
 from numba_darknet.errors import Place
 from numba_darknet.formats.files import descriptor_of
 from numba_darknet.targets.device_flags import DeviceOptions as DeviceOptions
+from numba_darknet.targets.device_flags import InferenceOptions as InferenceOptions
 from numba_darknet.targets.device_flags import device_options
 
 _PANEL = "Device"
@@ -79,6 +80,15 @@ Precision = Annotated[
         rich_help_panel=_PANEL,
     ),
 ]
+Calibration = Annotated[
+    Path | None,
+    typer.Option(
+        "--calibration",
+        metavar="FILE",
+        help="For --precision int8: the file from nd calibrate.",
+        rich_help_panel=_PANEL,
+    ),
+]
 WorkspaceMb = Annotated[
     int | None,
     typer.Option(
@@ -132,6 +142,17 @@ def computes(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command the device flags, which reach it as its keyword `computing`."""
     flags = list(inspect.signature(_device_flags).parameters.values())
     return with_flags(command, "computing", flags, _device_flags)
+
+
+def _inference_flags(*, calibration: Calibration = None, **others: Any) -> InferenceOptions:
+    return InferenceOptions(**_device_flags(**others), calibration=calibration)
+
+
+def infers(command: Callable[..., None]) -> Callable[..., None]:
+    """As `computes`, with --calibration too."""
+    flags = list(inspect.signature(_device_flags).parameters.values())
+    flags.append(inspect.signature(_inference_flags).parameters["calibration"])
+    return with_flags(command, "computing", flags, _inference_flags)
 
 
 def with_flags(

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _HEADINGS = "layer", "type", "kernel", "ms", "share", "GFLOP/s", "GB/s", "bound"
 
 
-@options.computes
+@options.infers
 def profile(
     cfg: options.CfgArgument,
     weights: options.OptionalWeights = None,
@@ -52,7 +52,7 @@ def profile(
         ),
     ] = None,
     *,
-    computing: options.DeviceOptions,
+    computing: options.InferenceOptions,
 ) -> None:
     """Time every kernel launch, hottest first, and say what bounds it."""
     from numba_darknet.profiling import subjects
@@ -62,9 +62,10 @@ def profile(
 
     if data is not None and not train:
         raise Place("--data").error("only training loads data.", "Add --train.")
-    prepare_json(json, cfg, weights, data, overwrite=overwrite)
-    prepare_outputs([trace], [cfg, weights, data, json], flag="--trace", overwrite=overwrite)
-    others = cfg, weights, data, json, trace
+    inputs = cfg, weights, data, computing["calibration"]
+    prepare_json(json, *inputs, overwrite=overwrite)
+    prepare_outputs([trace], [*inputs, json], flag="--trace", overwrite=overwrite)
+    others = *inputs, json, trace
     prepare_outputs([roofline], others, flag="--roofline", overwrite=overwrite)
     make = subjects.training if train else subjects.inference
     subject = make(cfg, weights, batch, parse_assignments(assignments), **computing)

@@ -63,7 +63,7 @@ def _parse_seed(text: str) -> int:
 
 
 @rnn.command("generate")
-@options.computes
+@options.infers
 def generate(
     cfg: options.CfgArgument,
     weights: options.WeightsArgument,
@@ -84,7 +84,7 @@ def generate(
         ),
     ] = None,
     *,
-    computing: options.DeviceOptions,
+    computing: options.InferenceOptions,
 ) -> None:
     """Write text to standard output, one sampled byte at a time."""
     from numba_darknet.inference import char_rnn

@@ -17,7 +17,7 @@ from numba_darknet.graph.graph import Graph
 from numba_darknet.inference.network import Network, class_scores, load
 from numba_darknet.model.classifier import label_count
 from numba_darknet.postprocess.top_k import ranking
-from numba_darknet.targets.device_flags import DeviceOptions
+from numba_darknet.targets.device_flags import InferenceOptions
 
 
 def evaluate_classifier(
@@ -26,12 +26,14 @@ def evaluate_classifier(
     weights: StrPath,
     json: StrPath | None,
     overwrite: bool,
-    computing: DeviceOptions,
+    computing: InferenceOptions,
     on_picture: OnPicture | None,
 ) -> Accuracy:
     class_data = read_class_data(Path(data), label_count(graph), graph.path)
     file = class_data.file
-    prepare_json(json, *file.files, graph.path, weights, overwrite=overwrite)
+    prepare_json(
+        json, *file.files, graph.path, weights, computing["calibration"], overwrite=overwrite
+    )
     if file.train == file.path:  # a folder of classes, which was given to be scored
         samples = class_data.pictures("train")
     else:

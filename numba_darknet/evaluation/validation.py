@@ -32,7 +32,7 @@ from numba_darknet.model.classifier import label_count
 from numba_darknet.model.model import read_graph
 from numba_darknet.plots.scores import Curve, save_confusion, save_curves
 from numba_darknet.postprocess.results import Detection
-from numba_darknet.targets.device_flags import device_options
+from numba_darknet.targets.device_flags import InferenceOptions, device_options
 
 # Darknet's settings for mAP, which published figures depend on.
 _LOWEST_CONFIDENCE = 0.005
@@ -58,6 +58,7 @@ def evaluate(
     gpu: bool = False,
     threads: int | None = None,
     precision: str = "fp32",
+    calibration: StrPath | None = None,
     workspace_mb: int | None = None,
     _on_picture: OnPicture | None = None,
 ) -> FullEvaluation | Accuracy:
@@ -78,7 +79,10 @@ def evaluate(
         raise Place("--coco-annotations").error(
             "it only gives the ids for a file of results.", "Add --coco-results FILE."
         )
-    computing = device_options(device, cpu, gpu, threads, precision, workspace_mb)
+    computing = InferenceOptions(
+        **device_options(device, cpu, gpu, threads, precision, workspace_mb),
+        calibration=None if calibration is None else Path(calibration),
+    )
     cfg, weights, _ = zoo.resolve(cfg, weights)
     if weights is None:
         raise Place(Path(cfg)).error("no weights are given for this cfg.", "Give them after it.")
@@ -89,7 +93,7 @@ def evaluate(
         return evaluate_classifier(data, graph, weights, json, overwrite, computing, _on_picture)
     data_file = read_data(data)
     list_path = data_file.require_valid()
-    inputs = *data_file.files, cfg, weights, coco_annotations
+    inputs = *data_file.files, cfg, weights, coco_annotations, calibration
     prepare_json(json, *inputs, overwrite=overwrite)
     _prepare_coco_results(coco_results, [*inputs, json], overwrite)
     if plots is not None:

@@ -28,6 +28,14 @@ def fraction(name: str, value: Any) -> float:
     return float(value)
 
 
+def input_size(size: tuple[int, int] | None) -> tuple[int, int] | None:
+    if size is None:
+        return None
+    if np.shape(size) != (2,):
+        raise Place("size").error(f"{size!r} will not do.", "Give (width, height).")
+    return whole_number("size", size[0], 1), whole_number("size", size[1], 1)
+
+
 def real_array(name: str, values: ArrayLike) -> NDArray[np.float32]:
     try:
         return np.ascontiguousarray(values, np.float32)

@@ -115,7 +115,7 @@ class DetectionJob:
         ids_before, start = self._frame_id, time.perf_counter()
         with ExitStack() as stack:
             encoding = None
-            frames = stack.enter_context(closing(_frames_of(source, stopped)))
+            frames = stack.enter_context(closing(frames_of(source, stopped)))
             for frame in self._as_far_as_readable(frames):
                 if encoding is None:
                     start = time.perf_counter()  # a camera takes a while to wake
@@ -198,7 +198,7 @@ class DetectionJob:
         return False
 
 
-def _frames_of(source: Footage, stopped: Callable[[], bool]) -> Generator["Frame"]:
+def frames_of(source: Footage, stopped: Callable[[], bool]) -> Generator["Frame"]:
     from numba_darknet.video.live import read_camera
     from numba_darknet.video.reading import read_video
     from numba_darknet.video.remote import read_address

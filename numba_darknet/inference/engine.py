@@ -12,6 +12,7 @@ from numba_darknet.errors import Place
 from numba_darknet.formats.tree import Tree
 from numba_darknet.model.classifier import label_count, label_tree
 from numba_darknet.model.model import Model
+from numba_darknet.plan.emission import Ranges
 from numba_darknet.plan.fitting import fitted
 from numba_darknet.plan.inference import plan_inference
 from numba_darknet.plan.states import clear_states
@@ -25,7 +26,14 @@ Array = NDArray[np.float32]
 class InferenceEngine:
     """What a `Network` runs on. It checks no arguments. Calls from several threads take turns."""
 
-    def __init__(self, model: Model, target: Target, batch: int, outputs: list[int]) -> None:
+    def __init__(
+        self,
+        model: Model,
+        target: Target,
+        batch: int,
+        outputs: list[int],
+        ranges: Ranges | None = None,
+    ) -> None:
         graph = model.graph
         self.model, self.graph, self.target, self.outputs = model, graph, target, outputs
         self.rows = batch * graph.net.time_steps if graph.recurrent else batch  # of one pass
@@ -34,11 +42,12 @@ class InferenceEngine:
         computed += [graph.last_output] if label_count(graph) else []
         self.plan, self.memory = fitted(
             target,
-            lambda: plan_inference(graph, model.arrays, target, self.rows, computed),
+            lambda: plan_inference(graph, model.arrays, target, self.rows, computed, ranges),
             Place(graph.path),
             lambda: "Use a smaller batch, width or height.",
         )
         self.program = self.memory.program(self.plan.forward)
+        self._ranges = ranges
         self._stepwise: InferenceEngine | None = None
         self._lock = threading.Lock()
 
@@ -77,6 +86,11 @@ class InferenceEngine:
         other._lock = threading.Lock()  # noqa: SLF001
         return other
 
+    def run_alone(self, row: Array) -> list[Array]:
+        """The outputs for one row, whatever a recurrent network has seen before."""
+        self.reset_state()
+        return [output[0] for output in self.run(row[None], self.outputs)]
+
     def reset_state(self) -> None:
         with no_fork, self._lock:
             clear_states(self.memory, self.plan.states)
@@ -88,5 +102,5 @@ class InferenceEngine:
         with no_fork, self._lock:
             if self._stepwise is None:
                 model = self.model.stepwise(self.graph)
-                self._stepwise = InferenceEngine(model, self.target, 1, self.outputs)
+                self._stepwise = InferenceEngine(model, self.target, 1, self.outputs, self._ranges)
             return self._stepwise

@@ -17,8 +17,9 @@ from numba_darknet.formats.files import StrPath
 from numba_darknet.formats.names import number_names, read_names
 from numba_darknet.formats.pictures import Picture
 from numba_darknet.graph.graph import Graph
-from numba_darknet.inference.arguments import fraction, input_rows, whole_number
+from numba_darknet.inference.arguments import fraction, input_rows, input_size, whole_number
 from numba_darknet.inference.engine import InferenceEngine
+from numba_darknet.model.calibration import GivenCalibration
 from numba_darknet.model.classifier import label_count, require_classifier
 from numba_darknet.model.model import Model, read_graph
 from numba_darknet.postprocess.detections import as_detections, decode
@@ -185,6 +186,7 @@ def load(
     threads: int | None = None,
     outputs: Sequence[int] | None = None,
     precision: str = "fp32",
+    calibration: StrPath | None = None,
     workspace_mb: float | None = None,
     names: StrPath | Sequence[str] | None = None,
     _overrides: Mapping[str, object] | None = None,
@@ -193,28 +195,25 @@ def load(
 
     `batch` and `size`, a width and a height, override the cfg's. `outputs` are the layers whose
     values `forward` returns: by default the detection heads, else the last layer before [cost].
-    `names` is a .names file or a list.
+    `names` is a .names file or a list. `precision="int8"` needs `calibration`, a file that
+    `calibrate` has made for this cfg and these weights.
 
     `cfg` may be an official model's name, such as "yolov4-tiny", which brings its weights and
     class names. They are fetched on first use; `nd models` lists the names.
     """
     batch = whole_number("batch", batch, 1)
     target = open_target(device, threads, precision, workspace_mb)
+    given = GivenCalibration(precision, calibration, cfg, weights)
     cfg, weights, official_names = zoo.resolve(cfg, weights)
     names = official_names if names is None else names
-    graph = read_graph(cfg, _overrides, None if size is None else _checked_size(size))
+    graph = read_graph(cfg, _overrides, input_size(size))
     count = len(graph.nodes)
     layers = graph.default_outputs
     if outputs is not None:
         layers = [whole_number("outputs", index, -count, count - 1) % count for index in outputs]
     model = Model(graph, weights, training=False)
-    return Network(InferenceEngine(model, target, batch, layers), class_names(graph, names))
-
-
-def _checked_size(size: tuple[int, int]) -> tuple[int, int]:
-    if np.shape(size) != (2,):
-        raise Place("size").error(f"{size!r} will not do.", "Give (width, height).")
-    return whole_number("size", size[0], 1), whole_number("size", size[1], 1)
+    engine = InferenceEngine(model, target, batch, layers, given.ranges_for(model, target))
+    return Network(engine, class_names(graph, names))
 
 
 def class_names(graph: Graph, names: StrPath | Sequence[str] | None) -> list[str]:

@@ -192,6 +192,7 @@ class Product:
     locality: Locality | None = None
     frugal: bool = False  # packed filters should take little more room than the weights
     # The lowest and highest value of each of the source's channels, if 8 bits may stand for them.
+    # A third row may hold their means, by which the bias of the rounded weights is corrected.
     ranges: NDArray[np.float32] | None = None
 
     @property

@@ -21,7 +21,7 @@ from numba_darknet.plan.storage import Storage
 from numba_darknet.targets.base import ALIGNMENT, Launch, Target
 
 ParamKey = tuple[int, str]  # a layer's index and an array's name
-# For each layer that may multiply in 8 bits, the lowest and highest values of its input's channels.
+# For each layer that may multiply in 8 bits, the `Product.ranges` of its input.
 Ranges = Mapping[int, NDArray[np.float32]]
 
 

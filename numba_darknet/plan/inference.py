@@ -28,6 +28,7 @@ class InferencePlan:
     forward: list[Launch]
     states: list[Tensor]
     weights: set[Buffer]  # those that only products read, value by value: they need no copy
+    int8_layers: list[int]
 
     @property
     def demands(self) -> Demands:
@@ -63,4 +64,8 @@ def plan_inference(
     weights = {buffer for (_, name), buffer in buffers.items() if name == "weights"}
     others = (launch for launch in forward if not isinstance(launch.work, Product))
     weights -= {buffer for launch in others for buffer in launch.buffers}
-    return InferencePlan(emission.input, results, emission.prepare, forward, states, weights)
+    in_int8 = (launch.layer for launch in emission.launches if launch.numbers == "int8")
+    int8_layers = sorted({layer for layer in in_int8 if layer is not None})
+    return InferencePlan(
+        emission.input, results, emission.prepare, forward, states, weights, int8_layers
+    )

@@ -25,7 +25,8 @@ class Packings:
     def schedule(self, work: Product, target: Target) -> Scheduled:
         """If an earlier product packs the same, the launches read what that one packed."""
         records = work.filters, work.window, work.over, replace(work.source, data=Floats())
-        key = work.weights_change, *(tuple(vars(record).values()) for record in records)
+        ranges = None if work.ranges is None else work.ranges.tobytes()  # packed into the filters
+        key = work.weights_change, ranges, *(tuple(vars(record).values()) for record in records)
         frugal = self._frugal.setdefault(key, self._floats > GENEROUS_FLOATS)
         scheduled = target.schedule(replace(work, frugal=True) if frugal else work)
         earlier = self._first.setdefault(key, scheduled.prepare)

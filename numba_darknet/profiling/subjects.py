@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from numba_darknet.errors import Place
 from numba_darknet.graph.graph import Graph
 from numba_darknet.inference.network import load
 from numba_darknet.targets.base import Launch, Program, Target
@@ -53,9 +54,12 @@ def training(
     weights: Path | None,
     batch: int | None,
     overrides: Mapping[str, object],
+    calibration: Path | None = None,
     **device: Any,
 ) -> Subject:
     """With `batch`, a step is one mini-batch of that size. Its rate is 0, so nothing diverges."""
+    if calibration is not None:
+        raise Place("--calibration").error("it is for inference only.", "Leave it or --train out.")
     changes = {"learning_rate": 0, "learning_rate_min": 0}
     changes |= {"batch": batch, "subdivisions": 1} if batch else {}
     engine = Engine(cfg, weights, overrides={**changes, **overrides}, **device)

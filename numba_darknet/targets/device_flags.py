@@ -1,5 +1,6 @@
 """The flags that say where to compute, for commands and for their functions."""
 
+from pathlib import Path
 from typing import TypedDict
 
 from numba_darknet.errors import Place
@@ -10,6 +11,10 @@ class DeviceOptions(TypedDict):
     threads: int | None
     precision: str
     workspace_mb: int | None
+
+
+class InferenceOptions(DeviceOptions):
+    calibration: Path | None
 
 
 def device_options(

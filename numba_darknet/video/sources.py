@@ -77,6 +77,12 @@ def file_of(source: Source) -> Path | None:
     return source if isinstance(source, Path) else None
 
 
+def evenly(total: int, most: int) -> list[int]:
+    """The middles of at most that many equal parts of `range(total)`."""
+    count = min(total, most)
+    return [(2 * part + 1) * total // (2 * count) for part in range(count)]
+
+
 def require_pyav(footage: Footage) -> None:
     if find_spec("av") is None:
         raise Place(str(footage)).error(

@@ -29,7 +29,7 @@ group.command("valid", cls=ModelCommand)(mean_average_precision)
 
 
 @group.command("predict", cls=ModelCommand)
-@options.computes
+@options.infers
 def predict(
     data: options.DataArgument,
     cfg: options.CfgArgument,
@@ -39,7 +39,7 @@ def predict(
         int, typer.Option("--top", min=0, metavar="K", help="Default: the .data's top, or 1.")
     ] = 0,
     *,
-    computing: options.DeviceOptions,
+    computing: options.InferenceOptions,
 ) -> None:
     """Print a picture's likeliest classes."""
     from numba_darknet.inference.network import load

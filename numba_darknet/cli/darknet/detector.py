@@ -47,7 +47,7 @@ group.command("calc_anchors", cls=ModelCommand)(anchors)
 
 
 @group.command("test", cls=ModelCommand)
-@options.computes
+@options.infers
 def on_pictures(
     context: typer.Context,
     data: options.DataArgument,
@@ -60,18 +60,20 @@ def on_pictures(
     json: options.Json = None,
     overwrite: options.Overwrite = False,
     *,
-    computing: options.DeviceOptions,
+    computing: options.InferenceOptions,
 ) -> None:
     """Print a picture's objects, and draw them into predictions.jpg."""
     check_sources([] if picture is None else [Path(picture)])
     data_file = read_data(data)
-    _prepare(json, [data, data_file.names, cfg, weights, picture], overwrite)
+    _prepare(
+        json, [data, data_file.names, cfg, weights, computing["calibration"], picture], overwrite
+    )
     net = load_detector(cfg, weights, computing, data=data_file)
     _answer(context, net, picture, thresh, letterbox, save_labels, json)
 
 
 @group.command("detect", cls=ModelCommand, hidden=True)  # where Darknet's `detect` is sent
-@options.computes
+@options.infers
 def detect(
     context: typer.Context,
     cfg: options.CfgArgument,
@@ -83,10 +85,10 @@ def detect(
     json: options.Json = None,
     overwrite: options.Overwrite = False,
     *,
-    computing: options.DeviceOptions,
+    computing: options.InferenceOptions,
 ) -> None:
     check_sources([] if picture is None else [Path(picture)])
-    _prepare(json, [_COCO_DATA, cfg, weights, picture], overwrite)
+    _prepare(json, [_COCO_DATA, cfg, weights, computing["calibration"], picture], overwrite)
     net = load_detector(cfg, weights, computing)
     if exists(_COCO_DATA):
         try:
@@ -144,7 +146,7 @@ def _free_label_file(picture: Path, saved: set[Path]) -> Path:
 
 
 @group.command("demo", cls=ModelCommand)
-@options.computes
+@options.infers
 def demo(
     context: typer.Context,
     data: options.DataArgument,
@@ -169,7 +171,7 @@ def demo(
     overwrite: options.Overwrite = False,
     time_limit: options.TimeLimit = None,
     *,
-    computing: options.DeviceOptions,
+    computing: options.InferenceOptions,
 ) -> None:
     """Print the objects in each frame of a video or a camera."""
     from numba_darknet.cli.darknet.detections import DetectionLines
@@ -179,7 +181,7 @@ def demo(
     source = Camera(camera) if video is None else live_source(video) or Video(Path(video))
     check_sources([source])
     data_file, item = read_data(data), Item(source, out_video, stills=stills)
-    inputs = data, data_file.names, cfg, weights, file_of(source)
+    inputs = data, data_file.names, cfg, weights, computing["calibration"], file_of(source)
     flag = "-out_filename" if out_video else "-prefix"
     check_saved_files([item], inputs, flag=flag, overwrite=overwrite)
     prepare_json(json, *inputs, out_video, flag="-json_file_output", overwrite=overwrite)

@@ -21,7 +21,14 @@ from numba_darknet.formats.addresses import without_secrets
 
 GROUPS = ("detector", "classifier")
 _SWITCHES = ("--cpu", "--gpu", "--overwrite")
-_NEUTRAL_FLAGS = (*_SWITCHES, "--device", "--threads", "--precision", "--workspace-mb")
+_NEUTRAL_FLAGS = (
+    *_SWITCHES,
+    "--device",
+    "--threads",
+    "--precision",
+    "--calibration",
+    "--workspace-mb",
+)
 _DARKNETS_CLUSTERS = 5
 
 

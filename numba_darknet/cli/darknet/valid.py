@@ -18,7 +18,7 @@ _LOWEST_CONFIDENCE = 0.001
 _NMS = 0.6
 
 
-@options.computes
+@options.infers
 def valid(
     data: options.DataArgument,
     cfg: options.CfgArgument,
@@ -30,7 +30,7 @@ def valid(
     letterbox: options.Letterbox = None,
     overwrite: options.Overwrite = False,
     *,
-    computing: options.DeviceOptions,
+    computing: options.InferenceOptions,
 ) -> None:
     """Write the detections on the validation pictures in VOC's or COCO's form."""
     from numba_darknet.evaluation.coco_ids import darknets_ids
@@ -49,7 +49,7 @@ def valid(
     else:
         prefix = f"{folder / (name or 'comp4_det_test_')}"
         paths, saved = voc_paths(prefix, net.names), Path(f"{prefix}*.txt")
-    inputs = *data_file.files, cfg, weights
+    inputs = *data_file.files, cfg, weights, computing["calibration"]
     prepare_outputs(paths, inputs, flag="-out or results= in the .data file", overwrite=overwrite)
 
     start = time.perf_counter()

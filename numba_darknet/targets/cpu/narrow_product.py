@@ -19,6 +19,7 @@ from numba_darknet.kernels.language import (
     splat,
     unroll,
 )
+from numba_darknet.kernels.maths import ROUNDER
 from numba_darknet.kernels.panels import Panels
 from numba_darknet.kernels.passes import Elementwise, Filters, Product, Source
 from numba_darknet.kernels.records import Record
@@ -31,6 +32,7 @@ from numba_darknet.targets.cpu.narrowing import (
     LEAST_RANGE,
     Narrowing,
     Rounding,
+    mean_levels,
     narrow,
     narrow_pixels,
     narrowed,
@@ -70,6 +72,7 @@ class NarrowPacking(Record):
     columns: Columns
     padding: Floats  # a narrow pixel of zeros
     factors: Floats
+    means: Floats
     dot: Dot
 
 
@@ -86,7 +89,8 @@ def schedule_narrow_product(work: Product, kind: Dot, machine: Machine, threads:
     )
     panels = Panels(data, count, tile.columns, rounding.depth, window.size_y, window.size_x, 1)
     columns = Columns(units, offsets)
-    packing = NarrowPacking(work.filters, panels, columns, padding, rounding.factors, kind)
+    means = mean_levels(work) if kind.calibrated else Floats()
+    packing = NarrowPacking(work.filters, panels, columns, padding, rounding.factors, means, kind)
     places, effort = Extent(count, 1, 1, tile.columns), 40 * window.taps * work.source.c
     prepare = [sweep(Elementwise(pack_narrow, packing, places, effort=effort))]
     if kind.calibrated:
@@ -188,16 +192,23 @@ def pack_narrow(a: NarrowPacking, place: Pixel, c: Lanes) -> None:
     unit = unit if kind.scaled else splat(1.0, c)
 
     out, factor = panels.data + first * taps * panels.depth, 1 / unit
-    of_zeros, v = splat(0.0, c), registers(c)
+    of_zeros, lost, v = splat(0.0, c), splat(0.0, c), registers(c)
     for tap in range(taps):
         for lane in range(panels.depth):
             for k in unroll(kind.count):
                 v[k] = _weight(a, first, c, tap, lane * kind.count + k) * factor
+                if (
+                    kind.scaled and not kind.dynamic
+                ):  # bias correction: what rounding loses on average
+                    lost += (v[k] - ((v[k] + ROUNDER) - ROUNDER)) * a.means[lane * kind.count + k]
             out[c] = packed = interleave(kind.weight, v)
             of_zeros = dot(kind.instruction, of_zeros, a.padding[lane], packed)
             out += panels.columns
     unit *= filters.scale[first + c] if filters.scaled else 1.0
-    a.columns.units[first + c], a.columns.offsets[first + c] = unit, -from_int32(of_zeros) * unit
+    a.columns.units[first + c], a.columns.offsets[first + c] = (
+        unit,
+        (lost - from_int32(of_zeros)) * unit,
+    )
 
 
 @device

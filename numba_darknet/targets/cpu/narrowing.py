@@ -67,6 +67,15 @@ class Rounding(Record):
         return cls(source.data, *sizes, factors, zeros, lowest, kind, width, width.lanes)
 
 
+def mean_levels(work: Product) -> Floats:
+    """How many levels from zero each channel's mean lies; 0 where the ranges have no means."""
+    assert work.ranges is not None
+    low, high, *mean = work.ranges
+    width = np.maximum(np.maximum(high, 0) - np.minimum(low, 0), np.float32(LEAST_RANGE))
+    levels = LEVELS * (mean[0] if mean else 0) / width
+    return Floats(Buffer(work.source.c, persistent=True, initial=levels.astype(np.float32)))
+
+
 class Narrowing(Record):
     rounding: Rounding
     out: Floats
