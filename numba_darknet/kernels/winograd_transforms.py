@@ -1,12 +1,16 @@
 """The transforms of Winograd's F(m, 3) along one axis, on registers that lie `step` apart.
 
 A patch of m + 2 values and a filter of three each become m + 2 points, whose products become m
-outputs. The points are the first of 0, 1, -1, 2 and -2, and infinity. That keeps the error near
-1e-6 of the result. The factors are shared out so that a filter's points are of similar size, since
-in 16 bits they have one scale.
+outputs. The points are the first of 0, 1, -1 and 2, and infinity; for F(4, 3), 2/3 and 3/2 with both
+signs take the place of 1 and 2, which halves the error. Constant factors are shared out so that all
+points of a patch or a filter are of similar size, since in 16 bits they have one unit.
 """
 
 from numba_darknet.kernels.language import Registers, Vec, device
+
+NEAR, FAR = 2 / 3, 3 / 2
+# The reciprocal of each point's product of distances to the others.
+NEAR_WEIGHT, FAR_WEIGHT = (1 / (2 * p**2 * (p**2 - p**-2)) for p in (NEAR, FAR))
 
 
 @device
@@ -36,53 +40,58 @@ def spread_patch_3(v: Registers, first: int, step: int) -> None:
     odd, upper, lower = d3 - d1, d3 - d2, d1 - d2
     v[first], v[first + 4 * step] = 2 * (d0 - d2) + odd, (d4 - d2) - 2 * odd
     v[first + step], v[first + 2 * step] = upper - 2 * d1, upper + 2 * lower
-    v[first + 3 * step] = odd
+    v[first + 3 * step] = odd + odd
 
 
 @device
 def spread_filter_3(v: Registers, first: int, step: int) -> None:
     g0, g1, g2 = v[first], v[first + step], v[first + 2 * step]
     near_sum, near_gap = _sum_and_gap(g0 + g2, g1)
-    v[first], v[first + 4 * step] = g0 * 0.5, g2
-    v[first + step], v[first + 2 * step] = near_sum * -0.5, near_gap * (-1 / 6)
+    v[first], v[first + 4 * step] = g0, g2
+    v[first + step], v[first + 2 * step] = near_sum * -0.5, near_gap * -0.5
     v[first + 3 * step] = (g0 + 2 * g1 + 4 * g2) * (1 / 6)
 
 
 @device
 def collect_outputs_3(v: Registers, first: int, step: int) -> None:
-    near_sum, near_gap = _sum_and_gap(v[first + step], v[first + 2 * step])
+    near_sum, near_gap = _sum_and_gap(v[first + step], v[first + 2 * step] * (1 / 3))
     far = v[first + 3 * step]
-    v[first], v[first + step] = v[first] + near_sum + far, near_gap + 2 * far
-    v[first + 2 * step] = near_sum + 4 * far + v[first + 4 * step]
+    v[first], v[first + step] = (v[first] + far) * 0.5 + near_sum, near_gap + far
+    v[first + 2 * step] = near_sum + 2 * far + v[first + 4 * step]
 
 
 @device
 def spread_patch_4(v: Registers, first: int, step: int) -> None:
     d0, d1, d2 = v[first], v[first + step], v[first + 2 * step]
     d3, d4, d5 = v[first + 3 * step], v[first + 4 * step], v[first + 5 * step]
-    even, odd = d4 - 4 * d2, d3 - 4 * d1
-    near, far = d4 - d2, d3 - d1
-    v[first], v[first + 5 * step] = 4 * d0 + (d4 - 5 * d2), 4 * d1 + (d5 - 5 * d3)
-    v[first + step], v[first + 2 * step] = even + odd, even - odd
-    v[first + 3 * step], v[first + 4 * step] = near + 2 * far, near - 2 * far
+    near_even, near_odd = d4 - FAR * FAR * d2, d3 - FAR * FAR * d1
+    far_even, far_odd = d4 - NEAR * NEAR * d2, d3 - NEAR * NEAR * d1
+    v[first] = (near_even + d0) - NEAR * NEAR * d2
+    v[first + 5 * step] = (d5 + d1) - (NEAR * NEAR + FAR * FAR) * d3
+    v[first + step], v[first + 2 * step] = _plus_and_minus(near_even, NEAR, near_odd)
+    v[first + 3 * step], v[first + 4 * step] = _plus_and_minus(far_even, FAR, far_odd)
 
 
 @device
 def spread_filter_4(v: Registers, first: int, step: int) -> None:
     g0, g1, g2 = v[first], v[first + step], v[first + 2 * step]
-    near, far = (g0 + g2) * (-1 / 6), g0 * (1 / 24) + g2 * (1 / 6)
-    v[first], v[first + 5 * step] = g0 * 0.25, g2 * 0.25
-    v[first + step], v[first + 2 * step] = near - g1 * (1 / 6), near + g1 * (1 / 6)
-    v[first + 3 * step], v[first + 4 * step] = far + g1 * (1 / 12), far - g1 * (1 / 12)
+    near = (g0 + NEAR * NEAR * g2) * NEAR_WEIGHT
+    far = (g0 + FAR * FAR * g2) * (FAR * FAR * FAR_WEIGHT)
+    v[first + step], v[first + 2 * step] = _plus_and_minus(near, NEAR * NEAR_WEIGHT, g1)
+    v[first + 3 * step], v[first + 4 * step] = _plus_and_minus(
+        far, FAR * FAR * FAR * FAR_WEIGHT, g1
+    )
+    v[first + 5 * step] = g2
 
 
 @device
 def collect_outputs_4(v: Registers, first: int, step: int) -> None:
     near_sum, near_gap = _sum_and_gap(v[first + step], v[first + 2 * step])
     far_sum, far_gap = _sum_and_gap(v[first + 3 * step], v[first + 4 * step])
-    v[first] = v[first] + near_sum + far_sum
-    v[first + step], v[first + 2 * step] = near_gap + 2 * far_gap, near_sum + 4 * far_sum
-    v[first + 3 * step] = near_gap + 8 * far_gap + 4 * v[first + 5 * step]
+    v[first] = v[first] + near_sum + NEAR * NEAR * far_sum
+    v[first + step] = (near_gap + far_gap) * NEAR
+    v[first + 2 * step] = far_sum + NEAR * NEAR * near_sum
+    v[first + 3 * step] = v[first + 5 * step] + NEAR * NEAR * NEAR * near_gap + FAR * far_gap
 
 
 @device
@@ -110,21 +119,29 @@ def collect_strided_outputs(v: Registers, first: int, step: int) -> None:
 
 @device
 def spread_deltas_4(v: Registers, first: int, step: int) -> None:
-    """Four deltas become six points: the transpose of `collect_outputs_4`, but for its 4."""
+    """Four deltas become six points: but for factors, the transpose of `collect_outputs_4`."""
     d0, d1, d2, d3 = v[first], v[first + step], v[first + 2 * step], v[first + 3 * step]
-    v[first + step], v[first + 2 * step] = _sum_and_gap(d0 + d2, d1 + d3)
-    v[first + 3 * step], v[first + 4 * step] = _sum_and_gap(d0 + 4 * d2, 2 * d1 + 8 * d3)
+    near = _plus_and_minus(d0 + NEAR * NEAR * d2, NEAR, d1 + NEAR * NEAR * d3)
+    far = _plus_and_minus(d0 + FAR * FAR * d2, FAR, d1 + FAR * FAR * d3)
+    v[first + step], v[first + 2 * step] = near
+    v[first + 3 * step], v[first + 4 * step] = far
     v[first + 5 * step] = d3
 
 
 @device
 def collect_gradient_4(v: Registers, first: int, step: int) -> None:
-    """Six points become three taps' gradients: the transpose of `spread_filter_4`, likewise."""
+    """Six points become three taps' gradients: likewise the transpose of `spread_filter_4`."""
     near_sum, near_gap = _sum_and_gap(v[first + step], v[first + 2 * step])
     far_sum, far_gap = _sum_and_gap(v[first + 3 * step], v[first + 4 * step])
-    v[first] = v[first] * 0.25 - near_sum * (1 / 6) + far_sum * (1 / 24)
-    v[first + step] = far_gap * (1 / 12) - near_gap * (1 / 6)
-    v[first + 2 * step] = (far_sum - near_sum) * (1 / 6) + v[first + 5 * step]
+    near_sum, far_sum = near_sum * NEAR_WEIGHT, far_sum * FAR_WEIGHT
+    v[first] = v[first] + near_sum + far_sum
+    v[first + step] = near_gap * (NEAR * NEAR_WEIGHT) + far_gap * (FAR * FAR_WEIGHT)
+    v[first + 2 * step] = v[first + 5 * step] + NEAR * NEAR * near_sum + FAR * FAR * far_sum
+
+
+@device
+def _plus_and_minus(a: Vec, factor: float, b: Vec) -> tuple[Vec, Vec]:
+    return a + factor * b, a - factor * b
 
 
 @device

@@ -61,7 +61,7 @@ def offered_dots(features: set[str], lanes: int, by_amd: bool) -> tuple[Offer, .
     """The quickest instruction for each kind of number, among those that LLVM's features name.
 
     Intel's cores run vdpbf16ps at half the rate of a multiply-add, and the additions after pmaddwd
-    compete with it for their ports. AMD's have pipes of their own for additions.
+    compete with it for their ports. AMD's have more pipes for them.
     """
     if "neon" in features:
         found = [(BFDOT, 1.0)] * ("bf16" in features) + [(SDOT, 1.0)] * ("dotprod" in features)
