@@ -1,42 +1,49 @@
-"""The CPU's dot instructions: which of them this host can run, and networks that use them."""
+"""A one-layer detector whose answers are known by construction.
+
+It takes 4 x 4 pictures, and finds a one-pixel box of class 0 on every red pixel and of class 1
+on every green one.
+"""
+
+import struct
 
 import numpy as np
+from PIL import Image
 
-from numba_darknet.model.model import Model, read_graph
-from numba_darknet.plan.inference import plan_inference
-from numba_darknet.plan.memory import Memory
-from numba_darknet.targets.cpu.machine import this_machine
-from numba_darknet.targets.cpu.target import CpuTarget
+CFG = """\
+[net]
+width=4
+height=4
+channels=3
+batch=64
+subdivisions=8
 
-# For vectors of 4, 8 and 16 lanes.
-NEEDS = {
-    "vdpbf16ps": ("avx512bf16",) * 3,
-    "vpdpwssd": ("avxvnni", "avxvnni", "avx512vnni"),
-    "vpdpbusd": ("avxvnni", "avxvnni", "avx512vnni"),
-    "pmaddwd": ("sse2", "avx2", "avx512bw"),
-    "pmaddubsw": ("ssse3", "avx2", "avx512bw"),
-    "bfdot": ("bf16", None, None),
-    "sdot": ("dotprod", None, None),
-}
+[convolutional]
+size=1
+filters=7
+activation=linear
 
-
-def runs_here(dot):
-    machine = this_machine()
-    feature = NEEDS[dot.instruction][(4, 8, 16).index(machine.width.lanes)]
-    return f"+{feature}" in machine.features.split(",")
+[yolo]
+anchors=1,1
+num=1
+classes=2
+"""
+RED, GREEN = (255, 0, 0), (0, 255, 0)
 
 
-def planned(cfg, weights, target, rows, ranges=None):
-    graph = read_graph(cfg)
-    arrays = Model(graph, weights, training=False).arrays
-    return plan_inference(graph, arrays, target, rows, [len(graph.nodes) - 1], ranges)
+def write_detector(folder):
+    biases = [0, 0, 0, 0, -10, -10, -10]  # x, y, w, h, objectness and the two classes
+    weights = [*[0] * 12, 20, 20, 0, 20, 0, 0, 0, 12, 0]  # green is the less sure: 0.88
+    values = np.array(biases + weights, "<f4")
+    (folder / "dots.cfg").write_text(CFG)
+    (folder / "dots.weights").write_bytes(struct.pack("<iiiQ", 0, 2, 5, 0) + values.tobytes())
+    (folder / "dots.names").write_text("red\ngreen\n")
 
 
-def forward(cfg, weights, x, ranges=None, threads=2, machine=None, precision="half"):
-    """The last layer's output, flat, and the launches that made it."""
-    target = CpuTarget(threads, machine, precision)
-    plan = planned(cfg, weights, target, len(x), ranges)
-    memory, (output,) = Memory(target, plan.demands), plan.outputs.values()
-    y = np.empty(output.memory.floats, np.float32)
-    memory.run(memory.program(plan.forward), [(plan.input, x)], [(output, y)])
-    return y, plan.forward
+def write_picture(path, *dots):
+    """Each dot is a column, a row and a colour."""
+    image = Image.new("RGB", (4, 4))
+    for x, y, colour in dots:
+        image.putpixel((x, y), colour)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save(path, "PNG")
+    return path

@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from support.convolutions import force
-from support.dots import planned, runs_here
+from support.dot_instructions import planned, runs_here
 
 from numba_darknet.kernels.language import Floats, Width, device, lanes
 from numba_darknet.kernels.records import Fixed, Record

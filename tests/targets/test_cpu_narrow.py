@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support.convolutions import force, reference
-from support.dots import forward, planned, runs_here
+from support.dot_instructions import forward, planned, runs_here
 
 import numba_darknet as nd
 from numba_darknet.formats.weights import write_weights
