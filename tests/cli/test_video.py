@@ -291,10 +291,10 @@ def test_reading_the_network_and_writing_are_under_way_at_once(
     def hold(name, call):
         real, calls = pkgutil.resolve_name(name), itertools.count(1)
 
-        def held(*arguments):
+        def held(*arguments, **options):
             if next(calls) == call:
                 meeting.wait()
-            return real(*arguments)
+            return real(*arguments, **options)
 
         monkeypatch.setattr(name, held)
 
