@@ -59,8 +59,8 @@ class InferenceEngine:
         """The input for these pictures. `fit` is one of the functions of `data.resize`."""
         threads = self.target.threads if isinstance(self.target, CpuTarget) else 1
         x = np.empty((len(pictures), *self.graph.input), np.float32)
-        for picture, row in zip(pictures, x, strict=True):
-            fit(picture, row, threads=threads)
+        for index, picture in enumerate(pictures):
+            fit(picture, x[index], threads=threads)
         return x
 
     def run(self, x: Array, layers: Sequence[int]) -> list[Array]:

@@ -123,7 +123,8 @@ class Network:
             for pictures in batches:
                 with no_fork:
                     outputs = engine.run(engine.resized(pictures, resize), heads)
-                    for picture, *values in zip(pictures, *outputs, strict=True):
+                    for index, picture in enumerate(pictures):
+                        values = [output[index] for output in outputs]
                         size = picture.shape[1], picture.shape[0]
                         found = decode(graph, values, thresh, size, letterbox, engine.model.origin)
                         kept = suppress(found.boxes, found.scores, found.class_ids, nms, power)
