@@ -1,4 +1,4 @@
-"""Races numba-darknet against other engines on this machine's CPU, in float32.
+"""Races numba-darknet against other engines on this machine's CPU, in fp32, half or int8.
 
 All get the same weights, input and number of threads, and their outputs are checked first. They
 then take turns in bursts, so only ratios within one run count. Peers stop at the inputs of the
@@ -11,22 +11,22 @@ The exit status is 1 if an engine's outputs are wrong, and 2 for bad input.
 import argparse
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from numba_darknet import DarknetError
 from numba_darknet.errors import Place
 from numba_darknet.formats.json_report import prepare_json, write_json
-from numba_darknet.profiling.race.contest import CannotRun, Contest, Result
+from numba_darknet.profiling.race.contest import OURS_IN_FP32, CannotRun, Contest, Result
 from numba_darknet.profiling.race.inference import race_inference
 from numba_darknet.profiling.race.machine import describe_machine
-from numba_darknet.profiling.race.peers import PEERS
+from numba_darknet.profiling.race.peers import PEERS, RIVALS
 from numba_darknet.profiling.race.probes import cold_start_s, in_fresh_process, training_peak_mb
 from numba_darknet.profiling.race.report import machine_text, result_text
 from numba_darknet.profiling.race.timing import Schedule
 from numba_darknet.profiling.race.training import race_training
-from numba_darknet.targets.cpu.machine import usable_cores
+from numba_darknet.targets.cpu.topology import default_threads
 
 ASSETS = Path(__file__).resolve().parents[2] / "shared"
 
@@ -81,10 +81,9 @@ def _parser() -> argparse.ArgumentParser:
     add("weights", nargs="?", type=Path, metavar="WEIGHTS", help="its weights (default: random)")
     add("--assets", type=Path, default=ASSETS, metavar="DIR", help="holds the standard networks")
     add("--only", type=_names, metavar="NAMES", help="some of them, such as yolov4-tiny,bccd")
-    add("--peers", type=_names, default=PEERS, metavar="NAMES", help=f"of {','.join(PEERS)}")
-    add(
-        "--threads", type=_count, default=usable_cores(), help="of each engine (default: all cores)"
-    )
+    add("--peers", type=_names, metavar="NAMES", help=f"of {','.join(PEERS)}")
+    add("--precision", type=_names, default=["fp32"], metavar="NAMES", help="of fp32,half,int8")
+    add("--threads", type=_count, default=default_threads(), help="of each engine")
     add("--rounds", type=_count, default=Schedule.rounds, help="timed bursts of each engine")
     add("--quick", action="store_true", help="do not measure compile time and peak memory")
     add("--json", metavar="FILE", help="also write the results there; - is standard output")
@@ -121,11 +120,19 @@ def _contests(races: list[str], options: argparse.Namespace) -> list[tuple[str, 
         if not options.cfg and not contest.cfg.is_file():
             fix = "Give --assets the folder that holds it, or give a CFG of your own."
             raise Place(contest.cfg).error("this standard network is missing.", fix)
-    return found
+    return [
+        (race, replace(contest, precision=precision))
+        for race, contest in found
+        for precision in options.precision
+        if (race, precision) != ("train", "int8")
+    ]
 
 
 def _run_all(races: list[str], options: argparse.Namespace) -> int:
-    _check_known("--peers", options.peers, PEERS)
+    _check_known("--peers", options.peers or (), PEERS)
+    _check_known("--precision", options.precision, list(RIVALS))
+    if races == ["train"] and "int8" in options.precision:
+        raise Place("--precision").error("int8 is for inference only.", "Train in fp32 or half.")
     contests = _contests(races, options)
     prepare_json(options.json, options.cfg, options.weights)
     text = sys.stderr if options.json == "-" else sys.stdout
@@ -139,9 +146,9 @@ def _run_all(races: list[str], options: argparse.Namespace) -> int:
                 results.append(_run(race, contest, schedule, options, Path(folder)))
             print(f"\n{result_text(results[-1])}", file=text, flush=True)
         except CannotRun as error:
-            reason = f"random weights cannot be fitted: {error}"
-            skipped.append({"race": race, "name": contest.name, "reason": reason})
-            print(f"\nSkipped {race} {contest.name}, as {reason}", file=text, flush=True)
+            names = {"race": race, "name": contest.name, "precision": contest.precision}
+            skipped.append(names | {"reason": str(error)})
+            print(f"\nSkipped {' '.join(names.values())}, as {error}", file=text, flush=True)
 
     report = {"machine": asdict(machine), "threads": options.threads, "schedule": asdict(schedule)}
     write_json({**report, "results": [*map(asdict, results)], "skipped": skipped}, options.json)
@@ -152,13 +159,15 @@ def _run(
     race: str, contest: Contest, schedule: Schedule, options: argparse.Namespace, folder: Path
 ) -> Result:
     if race == "infer":
-        result = race_inference(contest, options.peers, options.threads, schedule, folder)
+        rivals = RIVALS[contest.precision]
+        peers = rivals if options.peers is None else [p for p in options.peers if p in rivals]
+        result = race_inference(contest, peers, options.threads, schedule, folder)
     else:
         result = race_training(contest, options.threads, schedule, folder)
     if not options.quick:
         job = contest, contest.weights_file(folder), options.threads
-        result.compile_and_load_s = in_fresh_process(cold_start_s, race, *job, folder / "cache")
+        result.compile_and_load_s = in_fresh_process(cold_start_s, race, *job, folder)
         for name, entry in result.engines.items():
-            if race == "train" and entry.timing:
+            if race == "train" and entry.timing and name != OURS_IN_FP32:
                 entry.peak_mb = in_fresh_process(training_peak_mb, name, *job)
     return result

@@ -38,10 +38,16 @@ def bench(
 
     from numba_darknet.profiling import subjects
     from numba_darknet.profiling.measuring import call_times_ms
+    from numba_darknet.profiling.peaks import measure_peaks
+    from numba_darknet.profiling.race.peers import RIVALS
     from numba_darknet.profiling.race.report import result_text
     from numba_darknet.training.settings import parse_assignments
 
-    overrides = parse_assignments(assignments)
+    overrides, precision = parse_assignments(assignments), computing["precision"]
+    if race and precision not in RIVALS:
+        raise Place("--race").error(
+            f"the race is on the CPU, which has no {precision}.", "Use fp32, half or int8."
+        )
     if race and (overrides.keys() - {"width", "height"} or (not train and (batch or 1) > 1)):
         raise Place("--race").error(
             "the other engines get the cfg as it is, and one picture at inference.",
@@ -55,41 +61,48 @@ def bench(
     best, median, slow = np.percentile(times, [0, 50, 95]).tolist()
     rate, shape = 1000 * subject.rows / median, subject.graph.input
     what = "a training step" if train else "a forward pass"
-    console.print(
-        printable(f"{cfg}, {shape}: {what} of batch {subject.rows} on {subject.target.name}")
-    )
+    where = f"on {subject.target.name}, in {precision}"
+    console.print(printable(f"{cfg}, {shape}: {what} of batch {subject.rows} {where}"))
     spread = f"best {best:.2f}, 95th percentile {slow:.2f}, {len(times)} calls"
     console.print(f"Latency: {median:.2f} ms ({spread})")
     console.print(f"Throughput: {rate:,.1f} {'rows' if subject.graph.net.flat else 'pictures'}/s")
-    result = _race(subject, weights, computing["threads"]) if race else None
+    peaks = measure_peaks(subject.target, subject.launches)
+    least = sum(s.repeats * sum(map(peaks.ms_at_peak, s.launches)) for s in subject.stages)
+    console.print(f"Arithmetic: {least / median:.0%} of the peak ({peaks})")
+    result = _race(subject, weights, computing) if race else None
     if result is not None:
         console.print(printable(f"\n{result_text(result)}"))
 
     report = {"device": subject.target.name, "batch": subject.rows, "calls": len(times)}
     report |= {"median_ms": median, "best_ms": best, "p95_ms": slow, "rows_per_s": rate}
+    report |= {"precision": precision, "peaks": asdict(peaks), "share_of_peak": least / median}
     write_json(report | {"race": None if result is None else asdict(result)}, json)
     if result is not None and any(entry.failed for entry in result.engines.values()):
         raise typer.Exit(1)
 
 
-def _race(subject: "Subject", weights: Path | None, threads: int | None) -> "Result":
+def _race(
+    subject: "Subject", weights: Path | None, computing: options.InferenceOptions
+) -> "Result":
     from numba_darknet.profiling.race.contest import CannotRun, Contest
     from numba_darknet.profiling.race.inference import race_inference
-    from numba_darknet.profiling.race.peers import PEERS
+    from numba_darknet.profiling.race.peers import RIVALS
     from numba_darknet.profiling.race.timing import Schedule
     from numba_darknet.profiling.race.training import race_training
-    from numba_darknet.targets.cpu.machine import usable_cores
+    from numba_darknet.targets.cpu.topology import default_threads
 
-    graph, threads = subject.graph, threads or usable_cores()
+    graph, threads = subject.graph, computing["threads"] or default_threads()
+    precision = computing["precision"]
     size = None if graph.net.flat else (graph.input.w, graph.input.h)
+    rows = graph.net.rows if subject.engine else 1
     contest = Contest(
-        graph.path.stem, graph.path, weights, size, graph.net.rows if subject.engine else 1
+        graph.path.stem, graph.path, weights, size, rows, precision, computing["calibration"]
     )
     with TemporaryDirectory(prefix="nd-bench-") as folder:
         try:
             if subject.engine:
                 return race_training(contest, threads, Schedule(), Path(folder))
-            return race_inference(contest, PEERS, threads, Schedule(), Path(folder))
+            return race_inference(contest, RIVALS[precision], threads, Schedule(), Path(folder))
         except CannotRun as reason:
-            cause = f"random weights cannot be fitted to this network: {reason}."
-            raise Place("--race").error(cause, "Give WEIGHTS.") from None
+            fix = 'The race needs: pip install ".[bench]"'
+            raise Place("--race").error(f"{reason}.", fix if weights else "Give WEIGHTS.") from None

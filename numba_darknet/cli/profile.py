@@ -9,16 +9,24 @@ import typer
 from rich.console import Console
 
 from numba_darknet.cli import options
-from numba_darknet.cli.output import prepare_json, print_columns, results_console, write_json
+from numba_darknet.cli.output import (
+    prepare_json,
+    print_columns,
+    printable,
+    results_console,
+    write_json,
+)
 from numba_darknet.errors import Place
 from numba_darknet.formats.outputs import prepare_outputs
 
 if TYPE_CHECKING:
-    from numba_darknet.profiling.measuring import Row
+    from numba_darknet.profiling.measuring import LayerRow, Row
     from numba_darknet.profiling.profile import Profile
     from numba_darknet.profiling.subjects import Subject
 
-_HEADINGS = "layer", "type", "kernel", "ms", "share", "GFLOP/s", "GB/s", "bound"
+_HEADINGS = "layer", "type", "kernel", "ms", "share", "GFLOP/s", "of peak", "GB/s", "bound"
+_TOLERABLE_CORES_OF_OTHERS = 0.25
+_ADVISED = 5  # layers; the JSON has advice for all
 
 
 @options.infers
@@ -72,12 +80,13 @@ def profile(
     if assembly is not None:
         print(_listing(subject, assembly))
         return
-    result = profile(subject, seconds, data)
+    result = profile(subject, computing["precision"], seconds, data)
     _show(
         results_console(json, trace, roofline),
         result,
         top,
         "A training step" if train else "A forward pass",
+        subject.graph.path,
     )
     write_json(asdict(result), json)
     write_json(trace_events(result), trace)
@@ -87,8 +96,7 @@ def profile(
 
 def _listing(subject: "Subject", wanted: str) -> str:
     layer, _, kernel = wanted.partition(":")
-    launches = [launch for stage in subject.stages for launch in stage.launches]
-    own = [launch for launch in launches if str(launch.layer) == layer]
+    own = [launch for launch in subject.launches if str(launch.layer) == layer]
     matches = [launch for launch in own if launch.name.startswith(kernel)]
     if not matches:
         names = ", ".join(dict.fromkeys(launch.name for launch in own))
@@ -99,26 +107,35 @@ def _listing(subject: "Subject", wanted: str) -> str:
     return subject.target.listing(max(matches, key=lambda launch: launch.flops))
 
 
-def _show(console: Console, result: "Profile", top: int, title: str) -> None:
+def _show(console: Console, result: "Profile", top: int, title: str, cfg: Path) -> None:
     for name, rows in ("Launches", result.launches), ("Layers", result.layers):
         console.print(f"{name}: the hottest {min(top, len(rows))} of {len(rows)}")
         _show_rows(console, rows[:top])
         console.print()
+    for layer in result.layers[: min(top, _ADVISED)]:
+        console.print(printable(f"{_title(layer, cfg)}\n  {layer.advice}"))
+    console.print()
     console.print(
-        f"{title} of batch {result.batch} on {result.device}: {result.total_ms:.2f} ms "
-        f"(its launches, timed apart: {result.launches_ms:.2f} ms)",
+        f"{title} of batch {result.batch} on {result.device}, in {result.precision}: "
+        f"{result.total_ms:.2f} ms (its launches, timed apart: {result.launches_ms:.2f} ms)",
         style="bold",
     )
     if result.loading_cpu_ms is not None:
         console.print(
             f"Loading a batch, beside the step: {result.loading_cpu_ms:.2f} ms of one core"
         )
-    peaks = result.peaks
-    console.print(
-        f"Measured peaks: {peaks.gflops:.0f} GFLOP/s; {peaks.memory_gb_per_s:.0f} GB/s from "
-        f"memory, {peaks.cache_gb_per_s:.0f} from cache"
-    )
+    console.print(f"Measured peaks, {result.peaks}")
     console.print(f"Compiling, not in the times: {result.compile_s:.1f} s")
+    if (busy := result.cores_of_others or 0) > _TOLERABLE_CORES_OF_OTHERS:
+        console.print(f"Do not trust these times: other processes kept {busy:.1f} cores busy.")
+
+
+def _title(layer: "LayerRow", cfg: Path) -> str:
+    if layer.out is None:
+        return f"The update, {layer.share:.0%}"
+    *inputs, out = (" x ".join(map(str, shape[::-1])) for shape in (*layer.inputs, layer.out))
+    shapes = f"{' and '.join(inputs)} -> {out}"
+    return f"{cfg.name}:{layer.line}: layer {layer.layer}, {shapes}, {layer.share:.0%}"
 
 
 def _show_rows(console: Console, rows: Sequence["Row"]) -> None:
@@ -130,6 +147,7 @@ def _show_rows(console: Console, rows: Sequence["Row"]) -> None:
             f"{row.ms:.3f}",
             f"{row.share:.1%}",
             f"{row.gflops:.0f}",
+            f"{row.share_of_peak:.0%}",
             f"{row.gb_per_s:.1f}",
             row.bound,
         )

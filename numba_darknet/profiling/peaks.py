@@ -1,14 +1,17 @@
 """What a device can do at best, measured with kernels of the same language as the layers'."""
 
 import time
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from numba_darknet.kernels.copies import as_deposit, copy
 from numba_darknet.kernels.language import Buffer, Floats, Lanes, device, registers, unroll
 from numba_darknet.kernels.passes import Elementwise
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Pixel, Tensor
-from numba_darknet.targets.base import ALIGNMENT, Target
+from numba_darknet.profiling import cpu_peaks
+from numba_darknet.targets.base import ALIGNMENT, Launch, Target
+from numba_darknet.targets.cpu.target import CpuTarget
 
 CHANNELS = 64
 # Enough independent multiply-adds to fill a core's pipelines.
@@ -21,9 +24,27 @@ TRIES, LEAST_SECONDS = 5, 0.1
 
 @dataclass(frozen=True)
 class Peaks:
+    """`gflops` is float32's. `narrow_gflops` has the other kinds of number that were asked for."""
+
     gflops: float
     memory_gb_per_s: float
     cache_gb_per_s: float
+    narrow_gflops: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def by_numbers(self) -> dict[str, float]:
+        return {"fp32": self.gflops, **self.narrow_gflops}
+
+    def ms_at_peak(self, launch: Launch) -> float:
+        """For the arithmetic that it really does, which Winograd's method makes less."""
+        return launch.flops * launch.performed_share / self.by_numbers[launch.numbers] / 1e6
+
+    def __str__(self) -> str:
+        rates = ", ".join(f"{rate:.0f} in {kind}" for kind, rate in self.by_numbers.items())
+        return (
+            f"GFLOP/s: {rates}; GB/s: {self.memory_gb_per_s:.0f} from memory, "
+            f"{self.cache_gb_per_s:.0f} from cache"
+        )
 
 
 class Spinning(Record):
@@ -44,7 +65,16 @@ def multiply_and_add(a: Spinning, pixel: Pixel, c: Lanes) -> None:
     a.values[pixel.at, c] = x
 
 
-def measure_peaks(target: Target) -> Peaks:
+def measure_peaks(target: Target, launches: Iterable[Launch]) -> Peaks:
+    """For the kinds of number that these launches multiply."""
+    if isinstance(target, CpuTarget):
+        narrow = sorted({launch.numbers for launch in launches} - {"fp32"})
+        return Peaks(
+            cpu_peaks.gflops(target, "fp32"),
+            _gb_per_s(target, MEMORY_FLOATS),
+            cpu_peaks.cache_gb_per_s(target),
+            {numbers: cpu_peaks.gflops(target, numbers) for numbers in narrow},
+        )
     values, flops = _tensor(ARITHMETIC_FLOATS), 2 * CHAINS * ROUNDS
     spinning = Elementwise(multiply_and_add, Spinning(values, ROUNDS), values.extent, effort=flops)
     gflops = ARITHMETIC_FLOATS * flops / _best_seconds(target, [spinning]) / 1e9

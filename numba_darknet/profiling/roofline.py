@@ -1,4 +1,4 @@
-"""The roofline: each launch's speed against its arithmetic per byte, under the device's limits."""
+"""The roofline: the arithmetic that each launch really does by the second and by the byte."""
 
 import math
 from pathlib import Path
@@ -16,9 +16,10 @@ LABELLED = 6
 
 def save_roofline(path: Path, result: Profile) -> None:
     peaks = result.peaks
-    rows = [row for row in result.launches if row.gflops and row.gb_per_s]
-    intensities = _decades([row.gflops / row.gb_per_s for row in rows] + [0.1, 100])
-    speeds = _decades([row.gflops for row in rows] + [peaks.gflops / 100, peaks.gflops * 1.2])
+    highest = max(peaks.by_numbers.values())
+    rows = [row for row in result.launches if row.performed_gflops and row.gb_per_s]
+    intensities = _decades([row.performed_gflops / row.gb_per_s for row in rows] + [0.1, 100])
+    speeds = _decades([row.performed_gflops for row in rows] + [peaks.gflops / 100, highest * 1.2])
 
     def point(intensity: float, gflops: float) -> tuple[float, float]:
         across, up = _position(intensity, intensities), _position(gflops, speeds)
@@ -40,20 +41,24 @@ def save_roofline(path: Path, result: Profile) -> None:
     roofs = {"cache": peaks.cache_gb_per_s, "memory": peaks.memory_gb_per_s}
     for gb_per_s, colour in ((roofs[name], COLOURS[name]) for name in roofs):
         foot = max(intensities[0], speeds[0] / gb_per_s)
-        ridge = point(peaks.gflops / gb_per_s, peaks.gflops)
-        pen.line([point(foot, foot * gb_per_s), ridge], colour, 5)
+        pen.line([point(foot, foot * gb_per_s), point(highest / gb_per_s, highest)], colour, 5)
+    for gflops in peaks.by_numbers.values():
+        ridge = point(gflops / max(roofs.values()), gflops)
         pen.line([ridge, (RIGHT, ridge[1])], COLOURS["arithmetic"], 5)
     legend = [
-        (f"arithmetic, {peaks.gflops:.0f} GFLOP/s", COLOURS["arithmetic"]),
+        *(
+            (f"{kind}, {rate:.0f} GFLOP/s", COLOURS["arithmetic"])
+            for kind, rate in peaks.by_numbers.items()
+        ),
         *((f"{name}, {gb_per_s:.0f} GB/s", COLOURS[name]) for name, gb_per_s in roofs.items()),
         ("bound by none of these", OTHER_COLOUR),
     ]
     for line, (text, colour) in enumerate(legend):
-        y = BOTTOM - 170 + 42 * line
+        y = BOTTOM - 42 * (len(legend) - line)
         pen.ellipse((RIGHT - 410, y - 11, RIGHT - 388, y + 11), colour)
         pen.text((RIGHT - 374, y), text, INK, font, "lm")
 
-    centres = [point(row.gflops / row.gb_per_s, row.gflops) for row in rows]
+    centres = [point(row.performed_gflops / row.gb_per_s, row.performed_gflops) for row in rows]
     for row, (x, y) in zip(rows, centres, strict=True):
         radius = max(4, 90 * math.sqrt(row.share))
         colour = COLOURS.get(row.bound, OTHER_COLOUR)

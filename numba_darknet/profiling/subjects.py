@@ -35,6 +35,10 @@ class Subject:
     stages: list[Stage]
     engine: Engine | None = None
 
+    @property
+    def launches(self) -> list[Launch]:
+        return [launch for stage in self.stages for launch in stage.launches]
+
 
 def inference(
     cfg: Path,

@@ -1,22 +1,39 @@
-"""The bytes that some work must move at least: each tensor and filter once."""
+"""The bytes that a launch must move at least: each tensor and filter once."""
 
 from collections.abc import Iterator
 
-from numba_darknet.kernels.passes import FilterGradient, Product, Work
+from numba_darknet.kernels.passes import Elementwise, FilterGradient, Product, Sums
 from numba_darknet.kernels.records import Record
 from numba_darknet.kernels.tensor import Deposit, Tensor
+from numba_darknet.targets.base import Launch
+
+NUMBER_BYTES = {"fp32": 4, "bf16": 2, "int16": 2, "int8": 1}
 
 
-def bytes_moved(work: Work) -> int:
+def bytes_moved(launch: Launch) -> int:
+    """0 for a launch that only assists another."""
+    if (work := launch.work) is None:
+        return 0
     if isinstance(work, FilterGradient):
-        weights = work.window.taps * work.gradient.group_depth * work.gradient.columns
-        inputs = work.source.pixels * work.source.c + work.delta.pixels * work.delta.c
-        return 4 * (inputs + 2 * weights)
-    floats = sum({tensor.data: _floats(tensor) for tensor in _tensors(work.arguments)}.values())
+        floats = work.source.pixels * work.source.c + work.delta.pixels * work.delta.c
+    else:
+        tensors = _tensors(work.arguments)
+        floats = sum({tensor.data: _floats(tensor) for tensor in tensors}.values())
+        floats += work.source.pixels * work.source.c if isinstance(work, Product) else 0
+    if isinstance(work, Elementwise | Sums) and work.scalar:
+        # Such work may visit a few cells of large tensors, but at most one for each operation.
+        floats = min(floats, 2 * work.over.pixels * work.over.c * work.effort)
+    return 4 * floats + filter_bytes(launch)
+
+
+def filter_bytes(launch: Launch) -> int:
+    work = launch.work
+    if isinstance(work, FilterGradient):  # read and written
+        return 8 * work.window.taps * work.gradient.group_depth * work.gradient.columns
     if isinstance(work, Product):
-        floats += work.source.pixels * work.source.c
-        floats += work.window.taps * work.filters.group_depth * work.filters.columns
-    return 4 * floats
+        weights = work.window.taps * work.filters.group_depth * work.filters.columns
+        return NUMBER_BYTES[launch.numbers] * weights
+    return 0
 
 
 def _floats(tensor: Tensor) -> int:

@@ -1,12 +1,18 @@
 import json
 
+import numpy as np
 import pytest
 from PIL import Image
 from support.command import run_nd
 from support.conformance import ROOT
 
+from numba_darknet.kernels.language import Width, Words
+from numba_darknet.profiling import cpu_peaks, subjects
+from numba_darknet.profiling.advice import advice
 from numba_darknet.profiling.measuring import Cost, _bound
 from numba_darknet.profiling.peaks import Peaks
+from numba_darknet.targets.cpu import host
+from numba_darknet.targets.cpu.machine import this_machine
 
 CFG = ROOT / "heads" / "yolo_basic" / "net.cfg"
 BRIEFLY = "--cpu", "--seconds", "0.02"
@@ -34,6 +40,62 @@ def test_a_profile_lists_every_launch_hottest_first(capsys, tmp_path):
     assert Image.open(files[3]).size == (900, 600)
 
 
+WIDE = "[conv]\nfilters=128\nsize=3\npad=1\nactivation=leaky\n"
+WIDE_NET = f"[net]\nwidth=24\nheight=20\nchannels=3\n{WIDE}\n# the hot one\n{WIDE}"
+
+
+def test_each_launch_is_held_against_the_peak_of_its_own_numbers(capsys, tmp_path):
+    if not any(kind.weight != "int8" for kind, _ in this_machine().dots):
+        pytest.skip("this processor multiplies no 16-bit numbers")
+    (cfg := tmp_path / "wide.cfg").write_text(WIDE_NET)
+    words = "--precision", "half", "--json", "-", "--roofline", tmp_path / "roofline.png"
+    status, out, err = run_nd(capsys, "profile", cfg, *BRIEFLY, *words)
+    assert status == 0, err
+    profile = json.loads(out)
+    peaks = {"fp32": profile["peaks"]["gflops"], **profile["peaks"]["narrow_gflops"]}
+    assert {row["numbers"] for row in profile["launches"]} == peaks.keys() > {"fp32"}
+    for row in profile["launches"]:
+        assert row["share_of_peak"] == pytest.approx(
+            row["performed_gflops"] / peaks[row["numbers"]]
+        )
+    (hot,) = (row for row in profile["layers"] if row["layer"] == 1)
+    assert (hot["line"], hot["inputs"], hot["out"]) == (12, [[128, 20, 24]], [128, 20, 24])
+    assert "wide.cfg:12: layer 1, 24 x 20 x 128 -> 24 x 20 x 128" in err
+
+
+def test_advice_names_only_a_precision_that_would_change_the_layer(tmp_path):
+    (cfg := tmp_path / "wide.cfg").write_text(WIDE_NET)
+    exact, half = (
+        subjects.inference(cfg, None, 1, {}, device="cpu", threads=1, precision=precision)
+        for precision in ("fp32", "half")
+    )
+
+    def main_launch(subject, layer):
+        return max((one for one in subject.launches if one.layer == layer), key=lambda x: x.flops)
+
+    for layer, node in enumerate(exact.graph.nodes):
+        sentence = advice(exact, node, main_launch(exact, layer), "arithmetic")
+        assert ("--precision half" in sentence) == (main_launch(half, layer).numbers != "fp32")
+        assert "fewer than 128 filters" in sentence
+        assert "half" not in advice(half, node, main_launch(half, layer), "arithmetic")
+    first, second = exact.graph.nodes
+    assert "activations" in advice(exact, first, main_launch(exact, 0), "memory")
+    assert "its weights" in advice(exact, second, main_launch(exact, 1), "memory")
+
+
+def test_the_probe_does_all_the_arithmetic_that_it_counts():
+    """With a factor of 2^-10, each multiply-add multiplies a sum by 1 + 2^-10."""
+    width, chains, rounds = this_machine().width.lanes, this_machine().vector_registers * 3 // 4, 50
+    clocks, scratch = np.zeros(2, np.int64), np.ones((1 + chains, width), np.float32)
+    scratch[0] = 2**-10
+    dotting = cpu_peaks.Dotting("fma", chains)
+    job = cpu_peaks.Probe(
+        cpu_peaks._repeat_dot, dotting, Width(width), width, rounds, Words(clocks)
+    )
+    host._call(cpu_peaks.time_item, job, 1, scratch.ctypes.data)
+    np.testing.assert_allclose(scratch[1:], (1 + 2**-10) ** rounds, rtol=1e-5)
+
+
 def test_a_training_profile_has_the_backward_pass_the_update_and_the_loading(capsys):
     status, out, err = run_nd(capsys, "profile", CFG, "--train", *BRIEFLY, "--json", "-")
     assert status == 0, err
@@ -56,10 +118,11 @@ def test_a_kernels_assembly_is_shown_or_the_choices_are(capsys):
 @pytest.mark.parametrize(
     ("cost", "bound"),
     [
-        (Cost(1, 90e6, 90e6, 1e6), "arithmetic"),
-        (Cost(1, 90e6, 20e6, 9e6), "memory"),
-        (Cost(1, 1e6, 1e6, 40e6), "cache"),
-        (Cost(1, 1e6, 1e6, 1e6), "latency"),
+        (Cost(1, 90e6, 90e6, 1e6, 0.9), "arithmetic"),
+        (Cost(1, 90e6, 20e6, 9e6, 0.2), "memory"),
+        (Cost(1, 1e6, 1e6, 40e6, 0.01), "cache"),
+        (Cost(1, 1e6, 1e6, 1e6, 0.01), "latency"),
+        (Cost(1, 1e6, 1e6, 11e6, 0.01), "cache"),
         (Cost(0.001, 1, 1, 1), "launch"),
     ],
 )

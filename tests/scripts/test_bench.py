@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,11 +12,12 @@ from support.conformance import relative_error
 
 import numba_darknet as nd
 from numba_darknet.model.model import Model, read_graph
-from numba_darknet.profiling.race import inference
-from numba_darknet.profiling.race.checking import judge
-from numba_darknet.profiling.race.contest import OURS
+from numba_darknet.profiling.race import inference, training
+from numba_darknet.profiling.race.checking import Referee, allowance, judge
+from numba_darknet.profiling.race.contest import OURS, OURS_IN_FP32
 from numba_darknet.profiling.race.inputs import pictures
 from numba_darknet.profiling.race.timing import Schedule
+from numba_darknet.targets.cpu.dots import VDPBF16PS
 
 BENCH = Path(__file__).resolve().parents[2] / "scripts" / "bench"
 needs_torch = pytest.mark.skipif(find_spec("torch") is None, reason="needs PyTorch")
@@ -122,6 +124,51 @@ def test_a_wrong_peer_fails_the_run_and_is_not_timed(bench, files, monkeypatch):
     assert "FAILED: its outputs are off by 2.0e-03" in text
 
 
+def test_half_races_our_own_fp32_but_counts_only_peers_as_peers(bench, files, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ncnn", None)
+    status, report, _ = bench("infer", *files, "--precision=half", "--peers=ncnn,opencv")
+    (result,) = report["results"]
+    ours, exact = (result["engines"][name]["timing"]["median_ms"] for name in (OURS, OURS_IN_FP32))
+    assert (status, result["ratios"], result["over_fp32"]) == (0, {}, ours / exact)
+    assert list(result["engines"]) == [OURS, OURS_IN_FP32, "ncnn"]
+    assert 2**-12 < result["sensitivity"] < 2**-7
+
+
+@pytest.mark.parametrize(
+    ("precision", "peer"),
+    [("half", "ncnn"), ("half", "openvino"), ("int8", "openvino"), ("int8", "onnxruntime")],
+)
+def test_each_peer_is_near_enough_at_a_lower_precision(precision, peer, bench, files):
+    if find_spec(peer) is None:
+        pytest.skip(f"needs {peer}")
+    status, report, text = bench("infer", *files, "--precision", precision, "--peers", peer)
+    (result,) = report["results"]
+    assert (status, result["ratios"]["best"]["peer"]) == (0, peer), text
+    if precision == "int8":
+        assert result["engines"][peer]["error"] > 1e-3, "it ran the float32 graph"
+
+
+@pytest.mark.parametrize("precision", ["half", "int8"])
+def test_a_wrong_peer_fails_at_a_lower_precision_too(precision, bench, files, monkeypatch):
+    def start_mirroring_peer(name, job):
+        net = nd.load(*files, device="cpu", outputs=job.outputs)
+        return lambda x: net.forward(x[..., ::-1])
+
+    monkeypatch.setattr(inference, "start_peer", start_mirroring_peer)
+    status, report, _ = bench("infer", *files, "--precision", precision, "--peers=openvino")
+    engines = report["results"][0]["engines"]
+    assert (status, engines["openvino"]["timing"], engines[OURS]["failed"]) == (1, None, None)
+
+
+def test_no_network_is_so_sensitive_that_any_answer_passes():
+    random = np.random.default_rng(0)
+    x, allowed = random.random((1, 1, 64, 64)), allowance("int8", sensitivity=3.0)
+    referee = Referee(lambda x: [10 + x], x)
+    assert not referee.judge(lambda x: [10 + x + random.normal(size=x.shape)], allowed).failed
+    assert "follows 0%" in referee.judge(lambda _: [10 + x], allowed).failed
+    assert "off by 1.0e+00" in referee.judge(lambda x: [0 * x], allowed).failed
+
+
 @pytest.mark.parametrize("second", [[np.full(3, np.nan)], [np.ones(4)], []])
 def test_nan_and_missing_values_are_wrong(second):
     assert judge([np.ones(3), *second], [np.ones(3), np.ones(3)]).failed
@@ -140,6 +187,7 @@ def test_weights_that_ignore_the_input_are_refused(bench, files):
     ("flag", "message"),
     [
         ("--peers=tensorrt", "Choose from: ncnn, openvino"),
+        ("--precision=fp16", "Choose from: fp32, half, int8"),
         ("--only=yolov9", "Choose from: yolo-fastest-1.1, yolov4-tiny, yolov4, darknet19,"),
         ("--assets=nowhere", "Give --assets the folder"),
     ],
@@ -151,6 +199,7 @@ def test_bad_flags_are_explained(flag, message, bench):
 
 
 @needs_torch
+@pytest.mark.slow
 def test_random_weights_have_batch_norm_fitted_to_the_input(files):
     from numba_darknet.profiling.race.inputs import NORM_BIAS, write_random_weights
 
@@ -164,6 +213,7 @@ def test_random_weights_have_batch_norm_fitted_to_the_input(files):
 
 
 @needs_torch
+@pytest.mark.slow
 def test_the_twins_step_changes_every_parameter_and_lowers_its_loss(files):
     from numba_darknet.profiling.race.twin import Twin
 
@@ -177,12 +227,29 @@ def test_the_twins_step_changes_every_parameter_and_lowers_its_loss(files):
 
 
 @needs_torch
-def test_training_races_one_mini_batch_against_pytorch(bench, files):
-    status, report, _ = bench("train", files[0])
-    (result,) = report["results"]
+@pytest.mark.slow
+def test_training_races_one_mini_batch_against_pytorch(bench, files, monkeypatch):
+    with_bf16 = replace(training.this_machine(), dots=((VDPBF16PS, 1.0),))
+    monkeypatch.setattr(training, "this_machine", lambda: with_bf16)
+    status, report, _ = bench("train", files[0], "--precision=fp32,half")
+    result, in_half = report["results"]
+    assert 1e-4 < in_half["engines"]["pytorch"]["error"] < in_half["allowed"] < 0.1
+    assert in_half["engines"][OURS]["error"] < 0.05
+    assert in_half["over_fp32"] > 0
     assert (status, result["input"]) == (0, [2, 3, 24, 32])
     assert result["engines"]["pytorch"]["error"] < 1e-4
     assert result["ratios"]["median"]["peer"] == "pytorch"
+
+
+@pytest.mark.slow
+def test_a_wrong_update_in_half_fails_the_race(bench, files, monkeypatch):
+    def update(contest, weights, threads, folder):
+        return [np.full(3, 0.9 if contest.precision == "half" else 1.0)]
+
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.setattr(training, "_update", update)
+    status, report, _ = bench("train", *files, "--precision=half")
+    assert (status, report["results"][0]["engines"][OURS]["timing"]) == (1, None)
 
 
 @needs_torch

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-OURS = "numba-darknet"
+OURS, OURS_IN_FP32 = "numba-darknet", "ours in fp32"
 Array = NDArray[np.float32]
 Forward = Callable[[Array], list[Array]]
 
@@ -18,13 +19,18 @@ class CannotRun(Exception):
 
 @dataclass(frozen=True)
 class Contest:
-    """Without `weights` they are random. `size` is a width and a height; None keeps the cfg's."""
+    """Without `weights` they are random. `size` is a width and a height; None keeps the cfg's.
+
+    For int8 without a `calibration`, the race makes one from its own pictures.
+    """
 
     name: str
     cfg: Path
     weights: Path | None = None
     size: tuple[int, int] | None = None
     batch: int | None = 1
+    precision: str = "fp32"
+    calibration: Path | None = None
 
     @property
     def overrides(self) -> dict[str, object]:
@@ -38,6 +44,12 @@ class Contest:
 
     def weights_file(self, folder: Path) -> Path:
         return self.weights or folder / "random.weights"
+
+    def arithmetic(self, folder: Path) -> dict[str, Any]:
+        """The arguments with which `load` computes at this precision."""
+        if self.precision != "int8":
+            return {"precision": self.precision}
+        return {"precision": "int8", "calibration": self.calibration or folder / "own.calibration"}
 
 
 @dataclass(frozen=True)
@@ -79,6 +91,11 @@ class Ratio:
 
 @dataclass
 class Result:
+    """`sensitivity` is the error that rounding alone makes, and `allowed` an engine's most.
+
+    `over_fp32` is our median time over our own in float32.
+    """
+
     race: str
     name: str
     input: tuple[int, ...]
@@ -89,6 +106,15 @@ class Result:
     cores_of_others: float | None = None
     load_s: float | None = None
     compile_and_load_s: float | None = None
+    precision: str = "fp32"
+    sensitivity: float | None = None
+    allowed: float | None = None
+    over_fp32: float | None = None
+
+    @classmethod
+    def of(cls, race: str, contest: Contest, shape: tuple[int, ...]) -> "Result":
+        weights = "given" if contest.weights else "random"
+        return cls(race, contest.name, shape, weights, precision=contest.precision)
 
     def record(self, heat: Heat) -> None:
         timings, self.cores_of_others = heat.timings, heat.cores_of_others
@@ -96,7 +122,9 @@ class Result:
             self.engines[name].timing = timing
         for statistic in "best", "median":
             times = {name: getattr(timing, f"{statistic}_ms") for name, timing in timings.items()}
-            ours = times.pop(OURS, None)
+            ours, in_fp32 = times.pop(OURS, None), times.pop(OURS_IN_FP32, None)
+            if ours and in_fp32 and statistic == "median":
+                self.over_fp32 = ours / in_fp32
             if ours and times:
                 peer = min(times, key=times.__getitem__)
                 self.ratios[statistic] = Ratio(peer, ours / times[peer])

@@ -6,7 +6,7 @@ import numpy as np
 
 from numba_darknet.graph.graph import Graph
 from numba_darknet.model.model import Model
-from numba_darknet.profiling.race.contest import Array
+from numba_darknet.profiling.race.contest import Array, CannotRun
 from numba_darknet.profiling.race.peers import require
 
 BOXES_A_PICTURE = 12
@@ -36,12 +36,15 @@ def boxes(graph: Graph, rows: int) -> list[Array]:
 
 def write_random_weights(graph: Graph, x: Array, path: Path) -> None:
     """Batch norm is fitted to `x`: otherwise the signal dies out long before the heads."""
-    require("torch")
-    from numba_darknet.profiling.race.twin import Twin
-
     model = Model(graph, None, training=False)
     for index, name in model.arrays:
         if name == "scales":
             model.arrays[index, "biases"][...] = NORM_BIAS
-    Twin(model).fit_batch_norm(x)
+    try:
+        require("torch")
+        from numba_darknet.profiling.race.twin import Twin
+
+        Twin(model).fit_batch_norm(x)
+    except CannotRun as reason:
+        raise CannotRun(f"random weights cannot be fitted: {reason}") from None
     model.save(path)

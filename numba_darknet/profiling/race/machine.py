@@ -5,6 +5,7 @@ import platform
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
@@ -35,6 +36,17 @@ def others_cpu_seconds() -> float | None:
     rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
     user_nice_system = (int(ticks) for row in rows if row[0] in ours for ticks in row[1:4])
     return sum(user_nice_system) / os.sysconf("SC_CLK_TCK") - time.process_time()
+
+
+def load_meter() -> Callable[[], float | None]:
+    """Gives a call that tells how many of our cores other processes have kept busy since now."""
+    start, before = time.perf_counter(), others_cpu_seconds()
+
+    def busy() -> float | None:
+        elapsed, after = time.perf_counter() - start, others_cpu_seconds()
+        return None if before is None or after is None else max(0.0, (after - before) / elapsed)
+
+    return busy
 
 
 def describe_machine() -> Machine:

@@ -42,14 +42,15 @@ def training_peak_mb(engine: str, contest: Contest, weights: Path, threads: int)
     return None if before is None or after is None else (after - before) / 1e6
 
 
-def cold_start_s(race: str, contest: Contest, weights: Path, threads: int, cache: Path) -> float:
-    """From the files to the first result, compiling every kernel into the empty `cache`."""
-    os.environ["ND_CACHE_DIR"] = str(cache)
+def cold_start_s(race: str, contest: Contest, weights: Path, threads: int, folder: Path) -> float:
+    """From the files to the first result, compiling into an empty kernel cache in `folder`."""
+    os.environ["ND_CACHE_DIR"] = str(folder / "cache")
     start = time.perf_counter()
     if race == "train":
         our_step(contest, weights, threads)()
     else:
-        net = nd.load(contest.cfg, weights, device="cpu", size=contest.size, threads=threads)
+        options = {"size": contest.size, "threads": threads, **contest.arithmetic(folder)}
+        net = nd.load(contest.cfg, weights, device="cpu", **options)
         net.forward(np.zeros((1, *net.engine.graph.input), np.float32))
     return time.perf_counter() - start
 

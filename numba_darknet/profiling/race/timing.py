@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from numba_darknet.profiling.race.contest import Heat, Timing
-from numba_darknet.profiling.race.machine import others_cpu_seconds
+from numba_darknet.profiling.race.machine import load_meter
 
 # A burst's first call wakes the threads and fills the caches, so it is never the only one.
 LEAST_CALLS = 2
@@ -26,7 +26,7 @@ def take_turns(calls: Mapping[str, Callable[[], object]], schedule: Schedule) ->
     """One round of warm-up, then the timed rounds, each of which another engine opens."""
     names = list(calls)
     seconds: dict[str, list[float]] = {name: [] for name in names}
-    start, before = time.perf_counter(), others_cpu_seconds()
+    busy = load_meter()
     for turn in range(schedule.rounds + 1):
         for position in range(len(names)):
             name = names[(turn + position) % len(names)]
@@ -34,9 +34,7 @@ def take_turns(calls: Mapping[str, Callable[[], object]], schedule: Schedule) ->
             burst = _burst(calls[name], schedule.burst_s)
             if turn:
                 seconds[name] += burst
-    elapsed, after = time.perf_counter() - start, others_cpu_seconds()
-    busy = None if before is None or after is None else max(0.0, (after - before) / elapsed)
-    return Heat({name: summarise(samples) for name, samples in seconds.items()}, busy)
+    return Heat({name: summarise(samples) for name, samples in seconds.items()}, busy())
 
 
 def summarise(seconds: list[float]) -> Timing:

@@ -48,10 +48,15 @@ NORM_NAMES = {
 
 
 class Twin:
-    """Its outputs are the inputs of the heads. `modules` holds every layer that has a state."""
+    """Its outputs are the inputs of the heads. `modules` holds every layer that has a state.
 
-    def __init__(self, model: Model, device: torch.device | str = "cpu") -> None:
-        self.model, self.device = model, torch.device(device)
+    With `bf16`, its passes run under autocast.
+    """
+
+    def __init__(
+        self, model: Model, device: torch.device | str = "cpu", bf16: bool = False
+    ) -> None:
+        self.model, self.device, self._bf16 = model, torch.device(device), bf16
         self.outputs = finish_line(model.graph)
         self.modules = nn.ModuleList()
         self._norms: dict[int, nn.BatchNorm2d] = {}
@@ -65,6 +70,12 @@ class Twin:
         return torch.from_numpy(x).to(self.device).contiguous(memory_format=torch.channels_last)
 
     def __call__(self, x: Tensor) -> list[Tensor]:
+        if not self._bf16:
+            return self._layers(x)
+        with torch.autocast(self.device.type, torch.bfloat16):
+            return [y.float() for y in self._layers(x)]
+
+    def _layers(self, x: Tensor) -> list[Tensor]:
         values = {INPUT: x}
         for node, (function, activation) in zip(self._nodes, self._functions, strict=True):
             values[node.index] = activation(function(*(values[i] for i in node.sources)))

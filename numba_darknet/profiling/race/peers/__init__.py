@@ -11,18 +11,27 @@ from numba_darknet.model.model import Model
 from numba_darknet.profiling.race.contest import CannotRun, Forward
 
 PEERS = ("ncnn", "openvino", "onnxruntime", "opencv")
+# For half, those that lower the precision by themselves; for int8, those that read a QDQ graph.
+RIVALS = {"fp32": PEERS, "half": ("ncnn", "openvino"), "int8": ("openvino", "onnxruntime")}
 
 
 @dataclass(frozen=True)
 class Job:
-    """`outputs` are layers, and `folder` takes the files that a peer needs."""
+    """`outputs` are layers, and `folder` takes the files that a peer needs.
+
+    For int8, `quantised` is the ONNX graph that they all run.
+    """
 
     model: Model
     outputs: list[int]
     threads: int
     folder: Path
+    precision: str = "fp32"
+    quantised: bytes | None = None
 
     def onnx(self) -> bytes:
+        if self.quantised is not None:
+            return self.quantised
         try:
             return to_onnx(self.model, self.outputs)
         except DarknetError as error:

@@ -1,4 +1,4 @@
-"""ncnn with Winograd and packing on, held to float32."""
+"""ncnn with Winograd and packing on, held to float32; or for half, at its defaults."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ def start(job: Job) -> Forward:
     ncnn = require("ncnn")
     net = ncnn.Net()
     net.opt.num_threads = job.threads
-    for option in SWITCHED_ON + SWITCHED_OFF:
+    for option in SWITCHED_ON + SWITCHED_OFF if job.precision == "fp32" else ():
         setattr(net.opt, f"use_{option}", option in SWITCHED_ON)
     layers, weights = job.folder / "ncnn.param", job.folder / "ncnn.bin"
     blobs = write_ncnn(job.model, job.outputs, layers, weights)

@@ -1,4 +1,4 @@
-"""OpenVINO's CPU plugin in latency mode, held to float32."""
+"""OpenVINO's CPU plugin in latency mode. Unless held to float32, it picks its own precision."""
 
 import sys
 
@@ -12,11 +12,12 @@ def start(job: Job) -> Forward:
     core = require("openvino").Core()
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",
         "INFERENCE_NUM_THREADS": job.threads,
         # Otherwise it uses one thread a core, however many it is given.
         "ENABLE_HYPER_THREADING": True,
     }
+    if job.precision == "fp32":
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     compiled = core.compile_model(core.read_model(job.onnx()), "CPU", settings)
     request = compiled.create_infer_request()
     ports = [compiled.output(f"output_{index}") for index in job.outputs]

@@ -1,0 +1,46 @@
+"""The int8 graph that the peers run, made as ONNX Runtime's manual says."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from numba_darknet.export.onnx_file import INPUT_NAME
+from numba_darknet.profiling.race.contest import Array, Forward
+from numba_darknet.profiling.race.peers import Job, onnxruntime, require
+from numba_darknet.targets.cpu.dots import PMADDUBSW
+from numba_darknet.targets.cpu.machine import this_machine
+
+
+class _Pictures:
+    def __init__(self, x: Array) -> None:
+        self._rows: Iterator[Array] = iter(x)
+
+    def get_next(self) -> dict[str, Any] | None:
+        return next(({INPUT_NAME: row[None]} for row in self._rows), None)
+
+
+def quantised(job: Job, x: Array) -> Job:
+    """With a QDQ graph: weights by channel, and unsigned activations with their ranges on `x`."""
+    onnxruntime.runtime()
+    require("onnx")
+    tools = require("onnxruntime.quantization")
+    plain, fused, narrow = (job.folder / f"{name}.onnx" for name in ("plain", "fused", "int8"))
+    plain.write_bytes(job.onnx())
+    tools.quant_pre_process(plain, fused, skip_symbolic_shape=True)
+    tools.quantize_static(
+        fused,
+        narrow,
+        _Pictures(x),
+        quant_format=tools.QuantFormat.QDQ,
+        per_channel=True,
+        activation_type=tools.QuantType.QUInt8,
+        weight_type=tools.QuantType.QInt8,
+        # Without VNNI, the peers' sums of 8-bit weights saturate. Seven bits are as quick.
+        reduce_range=any(kind is PMADDUBSW for kind, _ in this_machine().dots),
+    )
+    return replace(job, quantised=narrow.read_bytes())
+
+
+def simulation(job: Job) -> Forward:
+    """The graph as it is written: it rounds to 8 bits, and multiplies in float32."""
+    return onnxruntime.start(job, optimised=False)
