@@ -151,7 +151,7 @@ def test_the_guides_training_learns_the_demos_shapes(tmp_path, monkeypatch):
     assert cfg.count("[prelu]") == 7
     (tmp_path / "mine.cfg").write_text(cfg)
     (line,) = re.findall(r"^nd (train .*)", GUIDE, re.MULTILINE)
-    assert run([*line.split(), "--cpu"]) == 0
+    assert run([*line.split(), "--cpu", "--max-batches", "300"]) == 0
     (weights,) = tmp_path.rglob("mine_final.weights")
     scores = nd.evaluate("nd-demo/shapes/shapes.data", "mine.cfg", weights, device="cpu")
     assert scores.map > 0.8
