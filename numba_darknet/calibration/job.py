@@ -26,13 +26,16 @@ from numba_darknet.formats.outputs import prepare_outputs
 from numba_darknet.formats.pictures import Picture
 from numba_darknet.inference.arguments import fraction, input_size, whole_number
 from numba_darknet.inference.engine import Array, InferenceEngine
-from numba_darknet.model.calibration import cfg_digest, quantisable_layers, weights_digest
+from numba_darknet.model.calibration import (
+    cfg_digest,
+    quantisable_layers,
+    ranges_on,
+    weights_digest,
+)
 from numba_darknet.model.classifier import label_count
 from numba_darknet.model.model import Model, read_graph
-from numba_darknet.plan.emission import Ranges
 from numba_darknet.targets.choice import open_target
-from numba_darknet.targets.cpu.always_int8 import AlwaysInt8, weight_bits
-from numba_darknet.targets.cpu.machine import this_machine
+from numba_darknet.targets.cpu.always_int8 import AlwaysInt8
 from numba_darknet.targets.device_flags import device_options
 from numba_darknet.video.sources import Footage, Video
 
@@ -108,8 +111,9 @@ def calibrate(
         raise Place(graph.path).error(cause, "Use --precision half, which needs no calibration.")
     model = Model(graph, weights, training=False).stepwise(graph)
 
-    def engine(precision: str, ranges: Ranges | None = None) -> InferenceEngine:
+    def engine(precision: str, calibration: Calibration | None = None) -> InferenceEngine:
         target = open_target("cpu", threads, precision, workspace_mb)
+        ranges = None if calibration is None else ranges_on(target, calibration)
         return InferenceEngine(model, target, 1, graph.default_outputs, ranges)
 
     score = partial(_score, data, cfg, weights, letterbox, threads, _on_step)
@@ -120,7 +124,7 @@ def calibrate(
     write_calibration(Path(out), calibration)
 
     _on_step("Comparing with fp32", 0, 1)
-    narrow = engine("int8", calibration.ranges_for(weight_bits(this_machine())))
+    narrow = engine("int8", calibration)
     ms = best_times_ms({"fp32": exact, "half": engine("half"), "int8": narrow}, x[0])
     report = Report(
         calibration=os.fspath(out),

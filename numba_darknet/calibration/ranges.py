@@ -14,7 +14,7 @@ from numba_darknet.targets.base import Target
 Statistics = Mapping[int, Array]
 
 # How far, on a logarithmic scale, each end of a channel's range moves towards the layer's furthest.
-WIDENING = 0.7
+WIDENING = 0.85
 HEADROOM = 1.2
 QUIET_SHARE = 1 / 256  # of the layer's furthest: the least that a channel counts as having reached
 

@@ -36,10 +36,6 @@ class Calibration:
     ranges: dict[int, NDArray[np.float32]]
     weight_bits: dict[int, int]
 
-    def ranges_for(self, bits: int) -> dict[int, NDArray[np.float32]]:
-        """On a processor that leaves that many bits to a weight."""
-        return {i: ranges for i, ranges in self.ranges.items() if self.weight_bits[i] <= bits}
-
 
 def as_stored(values: NDArray[np.floating[Any]]) -> NDArray[np.float32]:
     """Rounded to the digits that the file keeps."""

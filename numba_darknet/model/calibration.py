@@ -51,6 +51,13 @@ def quantisable_layers(graph: Graph) -> dict[int, tuple[int, int]]:
     }
 
 
+def ranges_on(target: Target, calibration: Calibration) -> Ranges:
+    """Those of the layers that bear the bits which this processor leaves to a weight."""
+    assert isinstance(target, CpuTarget)
+    bits, ranges = weight_bits(target.machine), calibration.ranges
+    return {index: ranges[index] for index in ranges if calibration.weight_bits[index] <= bits}
+
+
 class GivenCalibration:
     """`load`'s `calibration`. It is read at once, so that a wrong file costs no download."""
 
@@ -96,8 +103,7 @@ class GivenCalibration:
         for index, ranges in content.ranges.items():
             if channels.get(index) != ranges.shape[1]:
                 raise self._error(f"its ranges for layer {index} do not fit that layer.")
-        assert isinstance(target, CpuTarget)
-        return content.ranges_for(weight_bits(target.machine))
+        return ranges_on(target, content)
 
     def _error(self, cause: str) -> DarknetError:
         return Place(self._path).error(cause, self._how_to_make(self._path))

@@ -17,6 +17,7 @@ from PIL import ExifTags, Image
 
 from fuzzing.networks import write_network
 from fuzzing.plans import check_plans
+from numba_darknet.formats.calibration import FORMAT, read_calibration
 from numba_darknet.formats.cfg import read_cfg
 from numba_darknet.formats.cfg_text import CfgText
 from numba_darknet.formats.datafile import read_data
@@ -53,6 +54,9 @@ _RESULT = {"original_width": 8, "original_height": 6, "value": _REGION}
 _STUDIO = [{"data": {"image": "/data/a.png"}, "annotations": [{"result": [_RESULT]}]}]
 _NOTE = {"label": "cat", "coordinates": {"x": 4, "y": 3, "width": 2, "height": 2}}
 _CREATEML = [{"image": "a.png", "annotations": [_NOTE]}]
+_RANGES = {"layer": 1, "weight_bits": 7, "low": [-1, 0], "high": [2, 1e3], "mean": [0.5, 1]}
+_DIGESTS = {"cfg_sha256": "0f", "weights_sha256": "a1"}
+_CALIBRATION = {"format": FORMAT, "version": 1, **_DIGESTS, "layers": [_RANGES]}
 _YAML = "path: .\ntrain: images\nval: [../images]\nnc: 2\nnames:\n  0: &a cat\n  1: *a\n"
 
 
@@ -192,6 +196,7 @@ PARSERS = {
     "weights": Parser(_weights, _weights_seeds),
     "picture": Parser(_picture, _picture_seeds),
     "state": Parser(_state, _state_seeds),
+    "calibration": Parser(read_calibration, _texts(json.dumps(_CALIBRATION))),
     "voc": Parser(_importer("voc"), _texts(_VOC), Path("set/a.xml")),
     "coco": Parser(_importer("coco"), _texts(json.dumps(_COCO)), Path("set/a.json")),
     "cvat": Parser(_importer("cvat"), _texts(_CVAT), Path("set/b.xml")),

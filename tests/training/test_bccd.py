@@ -1,10 +1,12 @@
 import cv2
 import numpy as np
 import pytest
+from support.calibrated import use_instruction
 
 import numba_darknet as nd
 from numba_darknet.data.resize import fit
 from numba_darknet.formats.pictures import read_picture
+from numba_darknet.targets.cpu.dots import VPDPBUSD
 
 
 @pytest.mark.slow
@@ -13,7 +15,14 @@ def test_fine_tuning_on_blood_cells_gives_weights_that_opencv_agrees_on(shared, 
     folder = shared / "datasets" / "bccd"
     data, cfg = folder / "bccd.data", folder / "yolo-fastest-bccd.cfg"
     weights = nd.train(data, cfg, folder / "yolo-fastest-1.1.conv.109", out=tmp_path).weights
-    assert nd.evaluate(data, cfg, weights).map >= 0.68
+    assert (exact := nd.evaluate(data, cfg, weights).map) >= 0.68
+    assert nd.evaluate(data, cfg, weights, precision="half").map >= exact - 0.003
+    calibration = nd.calibrate(cfg, weights, folder / "train.txt", tmp_path / "int8").calibration
+    in_int8 = {"precision": "int8", "calibration": calibration}
+    assert nd.evaluate(data, cfg, weights, **in_int8).map >= exact - 0.01
+    with pytest.MonkeyPatch.context() as patch:
+        use_instruction(patch, VPDPBUSD)
+        assert nd.evaluate(data, cfg, weights, **in_int8).map >= exact - 0.01
 
     ours, theirs = nd.load(cfg, weights), cv2.dnn.readNetFromDarknet(str(cfg), str(weights))
     x = np.empty((1, 3, 192, 256), np.float32)
