@@ -19,7 +19,8 @@ from numba_darknet.targets.cpu.winograd_product import MOST_FRESH_BLOCKS, is_fre
 FETCHING, FRESH_POINT = 15, 9
 # For each value: rounding it, by the kind of number; and taking its sum back to float32.
 ROUNDING = {"fp32": 0, "bf16": 4, "int16": 6, "int8": 6}
-WIDENING = 3
+WIDENING = 4
+POINT_ROUNDING = 4  # for each of Winograd's points
 # For each run of 16-bit integers, finding its unit, per lane. For each weight, packing it.
 MEASURING, PACKING = 30, 40
 # What is less exact must be clearly quicker.
@@ -44,7 +45,7 @@ def quickest_first(work: Product, machine: Machine, precision: str) -> list[Choi
         for method in METHODS if kind is FMA or kind.dynamic else ():
             if winograd.applies(method, work.source, work.window, work.filters):
                 time = _winograd_time(work, method, kind, slowness, machine)
-                times[Choice(method, kind)] = time / margin / WINOGRAD_MARGIN
+                times[Choice(method, kind)] = time / (WINOGRAD_MARGIN if kind is FMA else margin)
     order = sorted(times, key=times.__getitem__)
     return order[: order.index(Choice(None, FMA)) + 1]
 
@@ -92,5 +93,5 @@ def _winograd_time(
     else:
         each = math.hypot(blocks * slowness, _fetching(machine)) / kind.count
         each += (FRESH_POINT * (1 + 2 * kind.scaled) + _fetching(machine)) * work.weights_change
-    transforms = TRANSFORM_COST * (depth + columns) + ROUNDING[kind.weight] * depth
+    transforms = TRANSFORM_COST * (depth + columns) + POINT_ROUNDING * depth * kind.scaled
     return method.points * (depth * columns * each + transforms * blocks)

@@ -28,7 +28,7 @@ from numba_darknet.kernels.winograd import Method
 from numba_darknet.targets.base import Launch, Scheduled
 from numba_darknet.targets.cpu.dots import FMA, Dot
 from numba_darknet.targets.cpu.lanewise import schedule_sweep
-from numba_darknet.targets.cpu.machine import USUAL_LEVEL_2_BYTES, Machine
+from numba_darknet.targets.cpu.machine import Machine
 from numba_darknet.targets.cpu.narrowing import unit_for
 from numba_darknet.targets.cpu.patches import (
     CACHE_LINE,
@@ -116,8 +116,6 @@ def schedule_winograd_product(
 
     floats = transformed.count * method.points * transformed.point_step
     most = MOST_FRESH_BLOCKS if fresh else MOST_BLOCKS
-    if floats <= FEW_FILTER_FLOATS and machine.level_2_bytes < USUAL_LEVEL_2_BYTES:
-        most //= 2
     parts, group = _split(grid.pixels, most, transformed.count, floats, tile, threads)
     rows = ceil_div(grid.pixels, parts) + tile.rows  # the last tile may reach past the blocks
     inputs = Planes.of(method, TABLE_FLOATS, ceil_div(depth // kind.count, RUN), rows * RUN)
