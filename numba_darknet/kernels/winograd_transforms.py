@@ -1,9 +1,9 @@
 """The transforms of Winograd's F(m, 3) along one axis, on registers that lie `step` apart.
 
 A patch of m + 2 values and a filter of three each become m + 2 points, whose products become m
-outputs. The points are the first of 0, 1, -1 and 2, and infinity; for F(4, 3), 2/3 and 3/2 with
-both signs take the place of 1 and 2, which halves the error. Constant factors are shared out so
-that all points of a patch or a filter are of similar size, since in 16 bits they have one unit.
+outputs. The points are the first of 0, 1, -1 and 2, and infinity. F(4, 3) takes 2/3 and 3/2 with
+both signs, which halves the error of 1 and 2. Constant factors are shared out so that all points of
+a patch or a filter are of similar size, since in 16 bits they have one unit.
 """
 
 from numba_darknet.kernels.language import Registers, Vec, device

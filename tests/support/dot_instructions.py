@@ -5,6 +5,7 @@ import numpy as np
 from numba_darknet.model.model import Model, read_graph
 from numba_darknet.plan.inference import plan_inference
 from numba_darknet.plan.memory import Memory
+from numba_darknet.targets.cpu.amx_product import may_use_tiles
 from numba_darknet.targets.cpu.machine import this_machine
 from numba_darknet.targets.cpu.target import CpuTarget
 
@@ -21,6 +22,8 @@ NEEDS = {
 
 
 def runs_here(dot):
+    if dot.matrix:
+        return dot in dict(this_machine().dots) and may_use_tiles()
     machine = this_machine()
     feature = NEEDS[dot.instruction][(4, 8, 16).index(machine.width.lanes)]
     return f"+{feature}" in machine.features.split(",")

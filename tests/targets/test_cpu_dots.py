@@ -155,8 +155,34 @@ def test_a_processor_is_offered_its_own_instructions(name):
     assert [kind.instruction for kind, _ in processor(name).dots] == PROCESSORS[name][1]
 
 
+on_linux = pytest.mark.skipif(platform.system() != "Linux", reason="LLVM may lack the targets")
+NETWORK = (
+    "[net]\nwidth=24\nheight=20\nchannels=3\n[conv]\nfilters=64\nactivation=leaky\n"
+    "[conv]\nfilters=96\nsize=3\npad=1\nactivation=leaky\n"
+)
+RANGES = {1: np.repeat(np.float32([[-1], [1]]), 64, axis=1)}
+
+
 @pytest.mark.slow
-@pytest.mark.skipif(platform.system() != "Linux", reason="other systems' LLVM may lack the targets")
+@on_linux
+@pytest.mark.parametrize(("precision", "instruction"), [("half", "tdpbf16ps"), ("int8", "tdpbusd")])
+def test_a_processor_with_amx_multiplies_on_its_tiles(tmp_path, precision, instruction):
+    from numba_darknet.targets.cpu.codegen import assembly
+
+    features = f"{AVX512},+avx512vnni,+avx512bf16,+amx-tile,+amx-bf16,+amx-int8"
+    machine, cfg = describe("x86_64-linux-gnu", "sapphirerapids", features), tmp_path / "net.cfg"
+    cfg.write_text(NETWORK.replace("size=3", "size=5"))
+    plan = planned(cfg, None, CpuTarget(1, machine, precision), 1, RANGES)
+    (launch,) = (one for one in plan.forward if one.name.endswith("amx"))
+    text = assembly(launch.variant, machine)
+    used = re.findall(rf"{instruction}\s+%tmm(\d), %tmm(\d), %tmm(\d)", text)
+    assert used == [("6", "4", "0"), ("7", "4", "1"), ("6", "5", "2"), ("7", "5", "3")]
+    steps = set(re.findall(r"ldtilecfg|tileloadd|tilestored|tilerelease", text))
+    assert steps == {"ldtilecfg", "tileloadd", "tilestored", "tilerelease"}
+
+
+@pytest.mark.slow
+@on_linux
 @pytest.mark.parametrize(
     ("name", "index"),
     [
@@ -171,14 +197,10 @@ def test_each_processor_keeps_a_narrow_tile_in_its_registers(tmp_path, monkeypat
 
     machine, cfg = processor(name), tmp_path / "net.cfg"
     kind = machine.dots[index][0]
-    cfg.write_text(
-        "[net]\nwidth=24\nheight=20\nchannels=3\n[conv]\nfilters=64\nactivation=leaky\n"
-        "[conv]\nfilters=96\nsize=3\npad=1\nactivation=leaky\n"
-    )
-    ranges = {1: np.repeat(np.float32([[-1], [1]]), 64, axis=1)}
+    cfg.write_text(NETWORK)
     for method in [None, F4] if kind.dynamic else [None]:
         force(monkeypatch, method, kind)
-        plan = planned(cfg, None, CpuTarget(1, machine, "int8"), 1, ranges)
+        plan = planned(cfg, None, CpuTarget(1, machine, "int8"), 1, RANGES)
         (launch,) = (one for one in plan.forward if one.numbers == kind.weight)
         tile = launch.job.points.tile if method else launch.job.factors.tile
         text = assembly(launch.variant, machine)

@@ -100,6 +100,33 @@ def test_a_narrow_product_is_near_the_exact_one(tmp_path, monkeypatch, kind, sha
         np.testing.assert_array_equal(case.run(), y)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [dots.TDPBF16PS, dots.TDPBUSD], ids=lambda kind: kind.matrix)
+@pytest.mark.parametrize(
+    "shape",
+    [
+        (2, 64, 19, 23, 37, 1, 1, 1),
+        (1, 256, 3, 5, 80, 1, 1, 1),
+        (2, 128, 17, 11, 48, 3, 2, 1),
+        (3, 64, 9, 10, 5, 3, 1, 2),
+    ],
+    ids=str,
+)
+def test_amx_gives_the_sums_of_the_vector_instructions(tmp_path, monkeypatch, kind, shape):
+    case = Case(tmp_path, *shape)
+    force(monkeypatch, dot=replace(kind, matrix="").marked(MODELLED))
+    by_vectors = case.run()
+    force(monkeypatch, dot=kind.marked(MODELLED))
+    y = case.run(threads=3)
+    assert any(launch.name.endswith("amx") for launch in case.launches)
+    # The products are the same. Only the order of the float32 additions differs.
+    assert (abs(y - by_vectors) <= 1e-5 * abs(y).max(axis=(0, 2, 3), keepdims=True)).all()
+    np.testing.assert_array_equal(case.run(threads=1), y)
+    if runs_here(kind):
+        force(monkeypatch, dot=kind)
+        np.testing.assert_array_equal(case.run(), y)
+
+
 @pytest.mark.parametrize("method", sometimes_slow(METHODS, [F4], lambda method: str(method.side)))
 @pytest.mark.parametrize(("channels", "threads"), [(24, 1), (264, 3), (72, 64)])
 def test_winograd_in_16_bits_is_near_the_exact_sums(

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from numba_darknet.kernels import winograd
 from numba_darknet.kernels.passes import Product
+from numba_darknet.kernels.tensor import padded
 from numba_darknet.kernels.winograd import METHODS, Method
-from numba_darknet.targets.cpu.dots import FMA, Dot, Offer
+from numba_darknet.targets.cpu.dots import FMA, SIDE, Dot, Offer
 from numba_darknet.targets.cpu.machine import Machine
 from numba_darknet.targets.cpu.patches import TRANSFORM_COST
 from numba_darknet.targets.cpu.winograd_product import MOST_FRESH_BLOCKS, is_fresh
@@ -20,6 +21,7 @@ FETCHING, FRESH_POINT = 15, 9
 # For each value: rounding it, by the kind of number; and taking its sum back to float32.
 ROUNDING = {"fp32": 0, "bf16": 4, "int16": 6, "int8": 6}
 WIDENING = 4
+COPYING = 8  # for each lane of a line that AMX reads
 POINT_ROUNDING = 4  # for each of Winograd's points
 # For each run of 16-bit integers, finding its unit, per lane. For each weight, packing it.
 MEASURING, PACKING = 30, 40
@@ -60,8 +62,10 @@ def _offers(work: Product, machine: Machine, precision: str) -> Iterator[Offer]:
     for kind, slowness in machine.dots:
         if kind.calibrated and (precision != "int8" or work.ranges is None):
             continue
-        # With one tap, 16-bit integers are as quick as bfloat16, and ten times as exact.
-        if kind.weight == "bf16" and has_int16 and work.window.taps == 1:
+        if kind.matrix and source.c % (SIDE * kind.count):
+            continue
+        # With one tap, vectors of 16-bit integers are as quick as bfloat16, and ten times as exact.
+        if kind.weight == "bf16" and has_int16 and work.window.taps == 1 and not kind.matrix:
             continue
         if work.window.taps * source.c >= LEAST_TERMS[kind.weight]:
             yield kind, slowness
@@ -73,14 +77,16 @@ def _fetching(machine: Machine) -> float:
 
 def _direct_time(work: Product, kind: Dot, slowness: float, machine: Machine) -> float:
     over, source, taps = work.over, work.source, work.window.taps
-    weights = taps * source.c * over.c
+    block = 2 * SIDE if kind.matrix else 1
+    weights, pixels = taps * source.c * padded(over.c, block), padded(over.pixels, block)
     # Fetching overlaps with multiplying, but not fully.
-    time = weights / kind.count * math.hypot(over.pixels * slowness, _fetching(machine))
+    time = weights / kind.count * math.hypot(pixels * slowness, _fetching(machine))
     time += PACKING * weights * work.weights_change
     if kind is FMA:
         return time
     time += source.pixels * source.c * ROUNDING[kind.weight]
     time += source.pixels * MEASURING * machine.width.lanes * kind.dynamic
+    time += over.pixels * taps * source.c * COPYING / kind.count * bool(kind.matrix)
     return time + over.pixels * over.c * WIDENING * (taps if kind.dynamic else 1)
 
 

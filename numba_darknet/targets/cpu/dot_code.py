@@ -43,13 +43,9 @@ class BrainFloat(ir.Type):  # type: ignore[misc]
 class Operands:
     """The three vectors of a dot instruction, and the ways to read them."""
 
-    def __init__(self, call: Call, first: int, width: int) -> None:
-        """They are `width` lanes of the call's operands, from `first` on."""
-        self.call, self.builder, self.width = call, call.builder, width
-        whole = (call.vector(i, call.kinds[1].width) for i in (1, 2, 3))
-        self.totals, self.source, self.weights = (
-            call.shuffle(value, value, range(first, first + width)) for value in whole
-        )
+    def __init__(self, call: Call, totals: Any, source: Any, weights: Any) -> None:
+        self.call, self.builder, self.width = call, call.builder, (width := totals.type.count)
+        self.totals, self.source, self.weights = totals, source, weights
         self.floats, self.integers = ir.VectorType(F32, width), ir.VectorType(I32, width)
         self.bits = 32 * width
 
@@ -93,6 +89,11 @@ class Operands:
         parts = (self.part(value, index, 16) for value in (self.source, self.weights))
         return [self.flushed(self.builder.shl(part, self.constant(16))) for part in parts]
 
+    def fused(self, index: int, total: Any) -> Any:
+        """`total` plus the product of those factors, rounded once."""
+        name = f"llvm.fma.v{self.width}f32"
+        return self.flushed(self.call.intrinsic(name, self.floats, *self.factors(index), total))
+
     def x86(self, name: str, result: Any, *operands: Any) -> Any:
         """`name` has a place for the extension that brought it, or one for the vector's bits."""
         older = "sse2" if "pmadd.wd" in name else "ssse3"
@@ -112,11 +113,7 @@ def _vdpbf16ps(o: Operands) -> Any:
 
 
 def _vdpbf16ps_model(o: Operands) -> Any:
-    total = o.flushed(o.totals)
-    for index in 1, 0:
-        fused = o.call.intrinsic(f"llvm.fma.v{o.width}f32", o.floats, *o.factors(index), total)
-        total = o.flushed(fused)
-    return total
+    return o.fused(0, o.fused(1, o.flushed(o.totals)))
 
 
 def _bfdot(o: Operands) -> Any:
@@ -202,7 +199,9 @@ def _dot(instruction: SettingType, totals: VecType, source: Any, weights: Any) -
     width = totals.width // (2 if TWICE in marks else 1)
 
     def emit(call: Call) -> Any:
-        parts = [code(Operands(call, first, width)) for first in range(0, totals.width, width)]
+        vectors = [call.vector(index, totals.width) for index in (1, 2, 3)]
+        runs = (range(first, first + width) for first in range(0, totals.width, width))
+        parts = [code(Operands(call, *(call.shuffle(v, v, run) for v in vectors))) for run in runs]
         return call.builder.bitcast(call.concatenate(parts), totals.llvm_type)
 
     return totals, emit

@@ -11,6 +11,7 @@ from numba_darknet.kernels.records import Fixed, Record
 # After an instruction's name: its portable model, which gives the same bits; and two of it side by
 # side, on vectors twice as wide as the processor's.
 MODELLED, TWICE = "modelled", "twice"
+SIDE = 16  # an AMX tile's rows, and the lanes in each
 
 
 class Dot(Record):
@@ -29,6 +30,7 @@ class Dot(Record):
     dynamic: bool = False
     largest: Fixed = 0
     spare_registers: Fixed = 0  # that it needs for products and constants
+    matrix: str = ""  # the AMX instruction that takes its place, on whole tiles
 
     @property
     def calibrated(self) -> bool:
@@ -37,10 +39,11 @@ class Dot(Record):
     @property
     def suffix(self) -> str:
         """For the name of a launch."""
-        return "" if self.count == 1 else f" {self.weight}"
+        return "" if self.count == 1 else f" {self.weight}" + " amx" * bool(self.matrix)
 
     def marked(self, mark: str) -> "Dot":
-        return replace(self, instruction=f"{self.instruction} {mark}")
+        matrix = self.matrix and f"{self.matrix} {mark}"
+        return replace(self, instruction=f"{self.instruction} {mark}", matrix=matrix)
 
 
 FMA = Dot("fma", "fp32", "fp32", 1)
@@ -53,15 +56,17 @@ VPDPBUSD = Dot("vpdpbusd", "uint8", "int8", 4, scaled=True, largest=127)
 PMADDUBSW = replace(VPDPBUSD, instruction="pmaddubsw", largest=64, spare_registers=2)
 SDOT = replace(VPDPBUSD, instruction="sdot", source="int8")
 ALL_DOTS = VDPBF16PS, BFDOT, VPDPWSSD, PMADDWD, VPDPBUSD, PMADDUBSW, SDOT
+TDPBF16PS, TDPBUSD = replace(VDPBF16PS, matrix="tdpbf16ps"), replace(VPDPBUSD, matrix="tdpbusd")
 
 Offer = tuple[Dot, float]  # an instruction, and its time relative to a float32 multiply-add's
 
 
 def offered_dots(features: set[str], lanes: int, by_amd: bool) -> tuple[Offer, ...]:
-    """The quickest instruction for each kind of number, among those that LLVM's features name.
+    """The quickest instructions for each kind of number, among those that LLVM's features name.
 
     Intel's cores run vdpbf16ps at half the rate of a multiply-add, and the additions after pmaddwd
-    compete with it for their ports. AMD's have more pipes for them.
+    compete with it for their ports. AMD's have more pipes for them. AMX does eight times as many
+    lanes in a cycle, of which half is counted on, since its operands come from the second cache.
     """
     if "neon" in features:
         found = [(BFDOT, 1.0)] * ("bf16" in features) + [(SDOT, 1.0)] * ("dotprod" in features)
@@ -77,4 +82,6 @@ def offered_dots(features: set[str], lanes: int, by_amd: bool) -> tuple[Offer, .
             (PMADDWD, 1.3 if by_amd else adding),
             (PMADDUBSW, 2.2 if by_amd else 1.5 * adding),
         ]
+    if {"amx-bf16", "amx-int8", "avx512bf16", "avx512vnni"} <= features and lanes == 16:
+        found += [(TDPBF16PS, 0.25), (TDPBUSD, 0.25)]
     return tuple(found)

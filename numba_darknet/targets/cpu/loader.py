@@ -10,7 +10,7 @@ from numba_darknet.system.forking import no_fork
 from numba_darknet.targets.cache import KernelCache, Variant
 from numba_darknet.targets.cpu.machine import Machine, this_machine
 
-COMPILER_MODULES = "codegen", "dot_code", "instructions", "word_code"
+COMPILER_MODULES = "amx_code", "codegen", "dot_code", "instructions", "word_code"
 PREFIX = "nd_"  # of a kernel's symbol, before its cache key
 # Calls through ctypes release the GIL.
 NativeKernel = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)

@@ -80,7 +80,10 @@ def product_launch(
     over, source, window = work.over, reach.source, work.window
     filter_floats = panels.count * panels.rows * panels.columns
     items = items_for(over.pixels * (filter_floats + 8 * over.c) / machine.width.lanes / 2, threads)
-    blocks = ceil_div(over.pixels, padded(_most_pixels(reach, filter_floats, machine), tile.rows))
+    most = _most_pixels(reach, filter_floats, machine)
+    if tile.dot.matrix:  # each item copies the taps of its pixels
+        items, most = min(items, threads), ceil_div(most, 1 + window.taps // 3)
+    blocks = ceil_div(over.pixels, padded(most, tile.rows))
     # Threads split what is larger, so that each brings only its own share into its cache.
     by_filters = filter_floats > source.pixels * source.c and panels.count >= threads
     if not by_filters:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,11 @@ from numba_darknet.targets.base import (
     aligned_zeros,
 )
 from numba_darknet.targets.cpu import planar, winograd_gradient
+from numba_darknet.targets.cpu.amx_product import may_use_tiles
 from numba_darknet.targets.cpu.bands import RUN_BAND
 from numba_darknet.targets.cpu.chains import Chaining
 from numba_darknet.targets.cpu.choosing import Choice, quickest_first
-from numba_darknet.targets.cpu.dots import FMA
+from numba_darknet.targets.cpu.dots import FMA, TDPBF16PS, TDPBUSD
 from numba_darknet.targets.cpu.filter_gradient import schedule_filter_gradient
 from numba_darknet.targets.cpu.lanewise import schedule_sums, schedule_sweep
 from numba_darknet.targets.cpu.loader import loader
@@ -57,6 +59,10 @@ class CpuTarget(Target):
         self.precision = precision
         self.threads = threads or default_threads()
         self.machine = machine or this_machine()
+        real = {kind for kind, _ in self.machine.dots if kind in (TDPBF16PS, TDPBUSD)}
+        if machine is None and precision != "fp32" and real and not may_use_tiles():
+            vectors = tuple(offer for offer in self.machine.dots if offer[0] not in real)
+            self.machine = replace(self.machine, dots=vectors)
         self.granule = self.machine.granule
 
     def schedule(self, work: Work) -> Scheduled:

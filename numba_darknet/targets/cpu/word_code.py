@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 
 from numba_darknet.kernels.language import Floats, Words
-from numba_darknet.targets.cpu import dot_code, words
+from numba_darknet.targets.cpu import amx_code, dot_code, words
 from numba_darknet.targets.lowering.arithmetic import Found
 from numba_darknet.targets.lowering.memory import strided
 from numba_darknet.targets.lowering.types import (
@@ -22,7 +22,7 @@ from numba_darknet.targets.lowering.types import (
     defines,
 )
 
-__all__ = ["KERNEL", "dot_code"]
+__all__ = ["KERNEL", "amx_code", "dot_code"]
 
 VOID = ir.VoidType()
 KERNEL = ir.FunctionType(VOID, [I64.as_pointer(), I64, F32.as_pointer()])

@@ -94,3 +94,28 @@ def store_narrow(number: str, target: Floats, indices: Lanes, value: Vec) -> Non
 def interleave(number: str, values: Registers) -> Vec:
     """Rounds the first two or four registers likewise, and puts their lanes i into lane i."""
     compiled_only()
+
+
+# AMX has eight tiles of 16 rows of 16 lanes. A modelled instruction keeps them at `model`.
+
+
+def configure_tiles(instruction: str) -> None:
+    compiled_only()
+
+
+def release_tiles(instruction: str) -> None:
+    compiled_only()
+
+
+def load_tile(instruction: str, model: Floats, tile: int, source: Floats, step: int) -> None:
+    """The rows lie `step` apart."""
+    compiled_only()
+
+
+def store_tile(instruction: str, model: Floats, tile: int, target: Floats, step: int) -> None:
+    compiled_only()
+
+
+def multiply_tiles(instruction: str, model: Floats, tile: int) -> None:
+    """Adds to one of the tiles 0 to 3 the product of tiles `4 + tile // 2` and `6 + tile % 2`."""
+    compiled_only()
