@@ -5,6 +5,7 @@ from urllib.request import OpenerDirector
 import numpy as np
 import pytest
 from support.offline import local_only
+from support.vectors import OTHERS, pretend
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -12,6 +13,15 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 # this one is a folder that does not exist. A test that unsets it still cannot leave this machine.
 os.environ["ND_MODEL_MIRROR"] = str(Path(__file__).resolve().parent / "no-mirror")
 OpenerDirector.open = local_only(OpenerDirector.open)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--vectors", choices=OTHERS, help="plan as for that kind of processor")
+
+
+def pytest_configure(config):
+    if name := config.getoption("--vectors"):
+        pretend(name)
 
 
 @pytest.fixture(scope="session")

@@ -5,12 +5,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
+from support.convolutions import force
 
 import numba_darknet as nd
 from numba_darknet.kernels.language import Buffer
 from numba_darknet.kernels.update import ROLLING_RATE
+from numba_darknet.kernels.winograd import F4
+from numba_darknet.model.model import read_graph
+from numba_darknet.plan import packing
 from numba_darknet.plan.cascading import cascaded
+from numba_darknet.plan.inference import plan_inference
 from numba_darknet.plan.memory import pack_by_lifetime
+from numba_darknet.targets.cpu import winograd_product
+from numba_darknet.targets.cpu.target import CpuTarget
 from numba_darknet.training.engine import Engine
 
 NET = "[net]\nbatch=2\nwidth=7\nheight=6\nchannels=3\nlearning_rate=0.01\n"
@@ -112,3 +119,27 @@ def test_a_loaded_network_keeps_its_filters_once(cfg):
     net = nd.load(cfg("[conv]\nfilters=256\n[conv]\nfilters=512\n"), device="cpu")
     kept = [buffer for buffer in net.engine.plan.demands.layouts()[0] if buffer.floats >= 256 * 512]
     assert len(kept) == 1
+
+
+def test_a_large_network_packs_its_filters_in_little_more_room_than_its_weights(shared):
+    graph = read_graph(shared / "cfg" / "alexeyab" / "yolov4.cfg")
+    arrays = {
+        (node.index, param.name): np.empty(param.size, np.float32)
+        for node in graph.nodes
+        for param in node.params
+    }
+    plan = plan_inference(graph, arrays, CpuTarget(2), 1, graph.default_outputs)
+    packed = sum(buffer.floats for buffer in plan.demands.layouts(plan.weights)[0])
+    assert packed < 0.85 * sum(array.size for array in arrays.values())
+
+
+def test_filters_transformed_afresh_give_the_bits_of_stored_ones(cfg, monkeypatch, rng):
+    force(monkeypatch, F4)
+    monkeypatch.setattr(winograd_product, "MOST_STORED_FLOATS", 0)
+    path = cfg("[conv]\nfilters=70\n[conv]\nfilters=37\nsize=3\npad=1\nbatch_normalize=1\n")
+    stored = nd.load(path, device="cpu")
+    monkeypatch.setattr(packing, "GENEROUS_FLOATS", -1)
+    fresh = nd.load(path, device="cpu")
+    assert fresh.engine.memory.bytes < stored.engine.memory.bytes
+    x = rng.random((1, *stored.input_shape), np.float32)
+    np.testing.assert_array_equal(fresh.forward(x), stored.forward(x))

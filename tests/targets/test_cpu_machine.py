@@ -8,28 +8,21 @@ import sys
 
 import pytest
 from support.conformance import ROOT, check_case
-from support.convolutions import check_convolution, check_first_convolution
+from support.convolutions import check_convolution, check_first_convolution, force
+from support.vectors import like
 
-from numba_darknet.kernels.language import Width
+from numba_darknet.kernels.winograd import F4
 from numba_darknet.model.model import Model, read_graph
 from numba_darknet.plan.inference import plan_inference
-from numba_darknet.targets.cpu import machine, target, topology
+from numba_darknet.targets.cpu import machine, target, topology, winograd_product
 from numba_darknet.targets.cpu.pool import REPLAY
 
-# The vectors and registers of other processors. LLVM maps any width onto this one's instructions.
-OTHERS = {
-    "avx512": (Width(16, masked=True), 32),
-    "avx2": (Width(8), 16),
-    "neon": (Width(4), 32),
-    "sse": (Width(4), 16),
-}
 SAMPLE = ["layers/mini_csp", "layers/conv_depthwise", "layers/shortcut_channels"]
 
 
-@pytest.fixture(params=OTHERS)
+@pytest.fixture(params=["avx512", "avx2", "neon", "sse"])
 def other_vectors(request, monkeypatch):
-    here = machine.this_machine()
-    other = machine.Machine(here.triple, here.name, here.features, *OTHERS[request.param])
+    other = like(request.param)
     monkeypatch.setattr(target, "this_machine", lambda: other)
 
 
@@ -47,7 +40,9 @@ def test_every_vector_width_gives_darknets_numbers(case, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("other_vectors")
-def test_every_vector_width_runs_winograd(tmp_path):
+def test_every_vector_width_runs_winograd(tmp_path, monkeypatch):
+    force(monkeypatch, F4)
+    monkeypatch.setattr(winograd_product, "MOST_STORED_FLOATS", 0)
     trainer = check_convolution(tmp_path, 2, 69, 23, 30, 85, size=3, device="cpu")
     assert "filter_gradient winograd" in {launch.name for launch in trainer.plan.mini_batch}
 
