@@ -38,6 +38,12 @@ def mean_average_precision(
     ] = 0.25,
     letterbox: options.Letterbox = None,
     json: options.Json = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(
+            "--report", metavar="DIR", help="Write a web page on thresholds and the worst pictures."
+        ),
+    ] = None,
     plots: Annotated[
         Path | None,
         typer.Option(
@@ -60,6 +66,7 @@ def mean_average_precision(
 ) -> None:
     """Score a detector or a classifier on the validation pictures of a .data file."""
     from numba_darknet.evaluation.accuracy import Accuracy
+    from numba_darknet.evaluation.report.page import ReportFiles
     from numba_darknet.evaluation.validation import evaluate
 
     bar = progress_bar()
@@ -79,6 +86,7 @@ def mean_average_precision(
             thresh=thresh,
             letterbox=letterbox,
             json=json,
+            report=report,
             plots=plots,
             coco_results=coco_results,
             coco_annotations=coco_annotations,
@@ -93,6 +101,8 @@ def mean_average_precision(
         (reports.show_accuracy if is_darknets else show_accuracy)(result, console)
     else:
         (reports.show_evaluation if is_darknets else show_evaluation)(result, console)
+    if report is not None:
+        console.print(printable(f"Report: {ReportFiles.within(report).page}"))
 
 
 def show_evaluation(result: "FullEvaluation", console: Console) -> None:
@@ -109,6 +119,8 @@ def show_evaluation(result: "FullEvaluation", console: Console) -> None:
         f"recall {result.recall:.2f}, F1 {result.f1:.2f}, average IoU {result.average_iou:.2f} "
         f"(TP {result.tp}, FP {result.fp}, FN {result.fn})"
     )
+    if result.best_thresh is not None:
+        console.print(f"The best F1 is {result.best_f1:.2f}, with --thresh {result.best_thresh:g}")
     console.print(f"AP@0.5:0.95 = {result.map_50_95:.2%}, by COCO's rules")
     console.print(
         f"mAP@{result.iou:g} = {result.map:.2%} on {result.images} pictures", style="bold"

@@ -1,7 +1,7 @@
 """`nd train`: a detector or a classifier from labelled pictures."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from inspect import Parameter
 from pathlib import Path
@@ -11,12 +11,13 @@ import typer
 
 from numba_darknet.cli import options
 from numba_darknet.cli.darknet import line_of
-from numba_darknet.cli.output import printable, show_error, stdout
-from numba_darknet.errors import DarknetError
+from numba_darknet.cli.output import command_line, printable, show_error, stdout
+from numba_darknet.errors import DarknetError, without_warnings
 from numba_darknet.training.options import FLAGS, Flag, TrainingOptions, flag_of
 
 if TYPE_CHECKING:
     from numba_darknet.cli.train_display import TrainingDisplay
+    from numba_darknet.training.observer import Outcome
 
 
 @contextmanager
@@ -50,6 +51,25 @@ def show_result(iterations: int, weights: Path) -> None:
 
     if world().leads:
         stdout.print(printable(f"Trained to iteration {iterations}: {weights}"))
+
+
+def show_outcome(outcome: "Outcome") -> None:
+    from numba_darknet.layers.plugins import plugin_files
+    from numba_darknet.model.model import read_graph
+
+    words: list[object] = ["nd", "detect", outcome.cfg, outcome.weights, outcome.picture]
+    words += ["--names", outcome.names] if outcome.names else []
+    words += [] if outcome.thresh is None else ["--thresh", outcome.thresh]
+    words += [word for file in plugin_files() for word in ("--plugin", file)]
+    with suppress(DarknetError), without_warnings():  # the cfg may have been edited meanwhile
+        written = read_graph(outcome.cfg)  # without what --set has changed
+        if outcome.size != (written.input.w, written.input.h):
+            words += ["--size", "x".join(map(str, outcome.size))]
+        if outcome.letterbox != written.net.letter_box:
+            words.append("--letterbox" if outcome.letterbox else "--no-letterbox")
+    stdout.print(printable(f"Report on the best weights: {outcome.page}"))
+    how = "Detect with them" if outcome.thresh is None else "Detect at their best threshold"
+    stdout.print(printable(f"{how}:\n  {command_line(words)}"))
 
 
 def training_flags(*, pictures: bool) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -102,3 +122,5 @@ def train(
             data, cfg, weights, _observer=display, _owns_process=True, **computing, **flags
         )
     show_result(result.iterations, result.weights)
+    if display.outcome:
+        show_outcome(display.outcome)

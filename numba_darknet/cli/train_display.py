@@ -12,7 +12,7 @@ from rich.table import Column
 
 from numba_darknet.cli.output import above_bar, printable, progress_bar, stderr
 from numba_darknet.training.history import MAP, Metric, Record
-from numba_darknet.training.observer import Observer
+from numba_darknet.training.observer import Observer, Outcome
 
 _TIMED_ITERATIONS = 50
 
@@ -29,6 +29,7 @@ class TrainingDisplay(Observer):
         self._log_every, self._unit, self._metric = log_every, unit, MAP
         self._seconds: deque[float] = deque(maxlen=_TIMED_ITERATIONS)
         self._last_iteration = self._batch = 0
+        self.outcome: Outcome | None = None
         self._reading = progress_bar()
         self._reading.add_task("Checking pictures")
         self._bar = Progress(
@@ -83,6 +84,9 @@ class TrainingDisplay(Observer):
             f"Stopped early at iteration {iteration}: the {self._metric.title} has not improved "
             f"in {validations} validations."
         )
+
+    def reported(self, outcome: Outcome) -> None:
+        self.outcome = outcome
 
     def interrupted(self, saved: Path) -> None:
         self._bar.live.stop()

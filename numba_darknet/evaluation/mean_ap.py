@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from numba_darknet.evaluation.thresholds import Sweep
 from numba_darknet.formats.ignored import CROWD, DIFFICULT
 from numba_darknet.postprocess.overlap import Floats, edges, iou, share_inside
 
@@ -125,6 +126,14 @@ class Tally:
         recalls = np.arange(points) / (points - 1)
         return [
             precision_at(recalls, won[start:end] > 0, int(truths) or 1)
+            for start, end, truths in zip(bounds, bounds[1:], self.truths, strict=False)
+        ]
+
+    def sweeps(self) -> tuple[Sweep, list[Sweep]]:
+        """The counts at every threshold: for all classes together, and for each."""
+        bounds, confidence, won = self._ranked()
+        return Sweep.of(confidence, won > 0, int(self.truths.sum())), [
+            Sweep.of(confidence[start:end], won[start:end] > 0, int(truths))
             for start, end, truths in zip(bounds, bounds[1:], self.truths, strict=False)
         ]
 

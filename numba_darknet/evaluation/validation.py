@@ -16,6 +16,8 @@ from numba_darknet.evaluation.coco_ids import result_ids
 from numba_darknet.evaluation.details import FullEvaluation, FullTally
 from numba_darknet.evaluation.mean_ap import Tally
 from numba_darknet.evaluation.reading import OnPicture, all_results
+from numba_darknet.evaluation.report.mistakes import Mistakes
+from numba_darknet.evaluation.report.page import ReportFiles, save_report
 from numba_darknet.evaluation.submissions import CocoResults
 from numba_darknet.formats.datafile import DataFile, read_data
 from numba_darknet.formats.dataset import Sample, read_dataset
@@ -37,6 +39,7 @@ from numba_darknet.targets.device_flags import InferenceOptions, device_options
 # Darknet's settings for mAP, which published figures depend on.
 _LOWEST_CONFIDENCE = 0.005
 _NMS = 0.45
+_IOU, _THRESH = 0.5, 0.25
 
 
 def evaluate(
@@ -44,11 +47,12 @@ def evaluate(
     cfg: StrPath,
     weights: StrPath | None = None,
     *,
-    iou: float = 0.5,
+    iou: float = _IOU,
     points: int = 0,
-    thresh: float = 0.25,
+    thresh: float = _THRESH,
     letterbox: bool | None = None,
     json: StrPath | None = None,
+    report: StrPath | None = None,
     plots: StrPath | None = None,
     coco_results: StrPath | None = None,
     coco_annotations: StrPath | None = None,
@@ -67,6 +71,7 @@ def evaluate(
     `iou` is the overlap that makes a detection right. `points` is 0 for the area under the
     precision-recall curve, 11 for VOC 2007 and 101 for COCO. `thresh` is the confidence at
     which precision, recall and the counts are taken; it does not change the mAP.
+    `report` is a folder for report.html, a page on the best threshold and the model's mistakes.
     `plots` is a folder for the precision-recall curves and the confusion matrix. `coco_results`
     is a file for the detections in COCO's form, with the ids of `coco_annotations` if given.
     `overwrite` lets these replace files that nd did not write, or that were changed since.
@@ -87,7 +92,8 @@ def evaluate(
     if weights is None:
         raise Place(Path(cfg)).error("no weights are given for this cfg.", "Give them after it.")
     if (graph := _classifier_graph(cfg)) is not None:
-        if (iou, points, thresh, letterbox) != (0.5, 0, 0.25, None) or plots or coco_results:
+        outputs = report, plots, coco_results
+        if (iou, points, thresh, letterbox) != (_IOU, 0, _THRESH, None) or any(outputs):
             cause = "this is a classifier, but flags for detectors are given."
             raise Place(graph.path).error(cause, "Leave out all but --json and the device's flags.")
         return evaluate_classifier(data, graph, weights, json, overwrite, computing, _on_picture)
@@ -99,6 +105,9 @@ def evaluate(
     if plots is not None:
         others = *inputs, json, coco_results
         prepare_outputs(_plot_paths(Path(plots)), others, flag="--plots", overwrite=overwrite)
+    if report_files := None if report is None else ReportFiles.within(Path(report)):
+        others = *inputs, json, coco_results
+        prepare_outputs(report_files, others, flag="--report", overwrite=overwrite)
     net = load(Path(cfg), Path(weights), **computing)
     classes = net.engine.graph.require_detector()
     names = data_file.class_names(classes, cfg)
@@ -111,17 +120,43 @@ def evaluate(
         ids = result_ids(pictures, names, Path(coco_annotations) if coco_annotations else None)
         listed = CocoResults(*ids, clip=False)  # the boxes that are scored here
 
-    tally = FullTally(names, iou, thresh)
+    tally, mistakes = FullTally(names, iou, thresh), Mistakes(names)
     for index, found, size in detect_all(net, pictures, letterbox, _on_picture):
-        tally.add(_rows(found), samples[index].boxes, ignored[index] if ignored else None)
+        pairs = tally.add(
+            _rows(found), samples[index].boxes, size, ignored[index] if ignored else None
+        )
+        if report_files:
+            mistakes.add(pictures[index], pairs)
         if listed:
             listed.add(index, found, size)
-    result = tally.full_result(points)
+    result = tally.result(points)
     if listed and coco_results:
         listed.save(Path(coco_results))
     if plots is not None:
         _save_plots(Path(plots), result)
     write_json(asdict(result), json)
+    if report_files:
+        save_report(report_files, Path(weights), result, tally.darknets, mistakes)
+    return result
+
+
+def report_on(
+    net: Network,
+    weights: Path,
+    samples: Sequence[Sample],
+    names: Sequence[str],
+    ignored: Sequence[NDArray[np.float32]] | None,
+    target: ReportFiles,
+) -> FullEvaluation:
+    """The report of a training run, with the default settings of `evaluate`."""
+    tally, mistakes = FullTally(names, _IOU, _THRESH), Mistakes(names)
+    for index, found, size in detect_all(net, [sample.picture for sample in samples], None, None):
+        pairs = tally.add(
+            _rows(found), samples[index].boxes, size, ignored[index] if ignored else None
+        )
+        mistakes.add(samples[index].picture, pairs)
+    result = tally.result(points=0)
+    save_report(target, weights, result, tally.darknets, mistakes)
     return result
 
 

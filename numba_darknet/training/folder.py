@@ -11,7 +11,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from numba_darknet.errors import DarknetError, Place
+from numba_darknet.evaluation.report.page import ReportFiles
 from numba_darknet.formats.files import atomic_write, exists, make_folder
+from numba_darknet.formats.outputs import is_replaceable
 from numba_darknet.formats.weights import rows_seen
 from numba_darknet.training.history import Record, is_as_written, read_records
 from numba_darknet.training.state_file import Recipe, read_state
@@ -49,6 +51,7 @@ class RunFolder:
         self.metrics = path / "metrics.csv"
         self.chart = path / "chart.png"
         self.state = path / f"{stem}_last.state"
+        self.report = ReportFiles.within(path, f"{stem}_")
         self._stem, self._overwrite = stem, overwrite
 
     def checkpoint(self, tag: str | int) -> Path:
@@ -88,7 +91,7 @@ class RunFolder:
                 records = read_records(self.metrics)
                 if self.state.is_file():
                     Place(self.state).warn("without --resume, momentum starts anew.")
-            moved, copied = [*moved, self.state], self._rewritten_by_a_run()
+            moved, copied = [*moved, self.state, *self.report], self._rewritten_by_a_run()
         else:
             moved += self._all_of_a_run()
         self._set_aside(moved, copied, spared=weights)
@@ -99,7 +102,7 @@ class RunFolder:
         """For a run that resumes from the state. With other settings, it counts as a new run."""
         for draft in self.path.glob(".nd-*.tmp"):  # which a kill has left half written
             draft.unlink(missing_ok=True)
-        moved = self._differing(extras) if has_changed else []
+        moved = [*self._differing(extras), *self.report] if has_changed else []
         moved += [self.metrics, self.chart] if self._was_last_used_by_another_cfg() else []
         copied = [self.state, *self._rewritten_by_a_run()] if has_changed else []
         copied += [] if is_as_written(self.metrics) else [self.metrics]
@@ -111,8 +114,12 @@ class RunFolder:
         """Makes room for any run."""
         self._set_aside(self._all_of_a_run())
 
+    def make_room_for_report(self) -> None:
+        """A person may have ticked off the mistakes in an earlier one."""
+        self._set_aside([path for path in self.report if not is_replaceable(path)])
+
     def _all_of_a_run(self) -> list[Path]:
-        return [self.metrics, self.chart, self.state, *self.checkpoints()]
+        return [self.metrics, self.chart, self.state, *self.report, *self.checkpoints()]
 
     def _rewritten_by_a_run(self) -> list[Path]:
         return [self.metrics, self.chart, *map(self.checkpoint, ("last", "final", "best", "ema"))]

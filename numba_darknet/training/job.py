@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from numba_darknet.errors import DarknetError, Place, without_warnings
+from numba_darknet.errors import DarknetError, Place, warn, without_warnings
 from numba_darknet.formats.datafile import read_data
 from numba_darknet.formats.files import StrPath
 from numba_darknet.graph.graph import Graph
 from numba_darknet.model.model import Model, read_graph
+from numba_darknet.targets.base import Target
 from numba_darknet.targets.choice import open_target
 from numba_darknet.targets.cpu.machine import free_memory
 from numba_darknet.targets.device_flags import DeviceOptions
@@ -126,7 +127,18 @@ def _run(
         observer.started(engine.iteration, calendar.end, graph.net.rows_per_update, metric)
         saver = Checkpoints(folder, recipe, engine, batches, calendar, history)
         Loop(engine, batches, score, metric, calendar, progress, saver, history, observer).run()
+    with ranks.together():
+        if ranks.leads and calendar.validating:
+            _report(task, target, folder, observer)
     return progress.record, metric
+
+
+def _report(task: Task, target: Target, folder: RunFolder, observer: Observer) -> None:
+    try:
+        if outcome := task.report(target, folder):
+            observer.reported(outcome)
+    except DarknetError as error:  # the training itself has succeeded
+        warn(f"No report is written. {error}")
 
 
 def _read_task(job: Job, recipe: Recipe, ranks: Ranks) -> tuple[Task, Recipe]:

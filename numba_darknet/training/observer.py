@@ -1,8 +1,23 @@
 """What a run tells whoever shows it."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from numba_darknet.training.history import Metric, Record
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A detector's report, and the arguments with which `nd detect` runs what it describes."""
+
+    page: Path
+    cfg: Path
+    weights: Path
+    picture: Path
+    names: Path | None
+    thresh: float | None  # None if the weights find nothing
+    size: tuple[int, int]
+    letterbox: bool
 
 
 class Observer:
@@ -25,6 +40,9 @@ class Observer:
 
     def stopped_early(self, iteration: int, validations: int) -> None:
         """The score has not improved in that many validations."""
+
+    def reported(self, outcome: Outcome) -> None:
+        """The run has ended, and written the report on its best weights."""
 
     def interrupted(self, saved: Path) -> None:
         """A signal has ended the run, which can go on from `saved`."""

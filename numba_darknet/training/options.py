@@ -52,7 +52,7 @@ class TrainingOptions(TypedDict, total=False):
         bool,
         Flag(
             bool,
-            "Validate along the way, and keep the best weights.",
+            "Validate along the way, keep the best weights, and report on a detector's.",
             stored_as="validate",
             for_pictures=True,
         ),

@@ -38,6 +38,7 @@ class TrainingResult:
     loss: float  # of the last iteration
     map: float | None  # the final weights' mAP@0.5, if the run validated
     top1: float | None = None  # in its place, for a classifier
+    report: Path | None = None  # the page on the best weights, if a detector's run validated
 
 
 def train(
@@ -138,6 +139,12 @@ def task_of(data: Path, graph: Graph, request: Request) -> Task:
 def _result(folder: RunFolder, last: Record | None, metric: Metric) -> TrainingResult:
     assert last is not None
     scores = {metric: last.score}
+    has_report = scores.get(MAP) is not None and folder.report.page.is_file()
     return TrainingResult(
-        folder.checkpoint("final"), last.iteration, last.loss, scores.get(MAP), scores.get(TOP1)
+        weights=folder.checkpoint("final"),
+        iterations=last.iteration,
+        loss=last.loss,
+        map=scores.get(MAP),
+        top1=scores.get(TOP1),
+        report=folder.report.page if has_report else None,
     )

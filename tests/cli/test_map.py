@@ -86,6 +86,8 @@ def test_a_crowd_excuses_the_detections_of_its_class_within_it(crowd_class, fals
     [
         ("map {} --json r.json", "r.json"),
         ("map {} --coco-results r.json", "r.json"),
+        ("map {} --report p", "p/report.html"),
+        ("map {} --report p", "p/mistakes.csv"),
         ("map {} --plots p", "p/confusion.png"),
         ("detector valid {}", "results/comp4_det_test_red.txt"),
         ("check set/a.data --json r.json", "r.json"),

@@ -97,7 +97,8 @@ def test_a_full_disk_at_any_write_leaves_a_run_that_resumes_exactly(monkeypatch)
     writes = 0  # the first run may also have filled the kernel cache
     train(out="counted", **options)
     assert writes > 15
-    for number in range(4, writes):  # the first three start the run, and the last is its chart
+    # The first three start the run, and the last three are its chart and its report.
+    for number in range(4, writes - 2):
         shutil.rmtree("backup", ignore_errors=True)
         writes, failing = 0, number
         with pytest.raises(nd.DarknetError, match="No space left"):

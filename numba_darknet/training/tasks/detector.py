@@ -9,15 +9,19 @@ from pathlib import Path
 from numba_darknet.data.augment import Augmenter
 from numba_darknet.data.loader import Batch, Loader
 from numba_darknet.errors import Place
-from numba_darknet.evaluation.validation import tally_of
+from numba_darknet.evaluation.validation import report_on, tally_of
 from numba_darknet.formats.datafile import read_data
 from numba_darknet.formats.dataset import Sample
 from numba_darknet.graph.graph import Graph
 from numba_darknet.inference.network import Network
+from numba_darknet.model.model import Model
+from numba_darknet.targets.base import Target
 from numba_darknet.training.engine import Engine
+from numba_darknet.training.folder import RunFolder
 from numba_darknet.training.history import MAP
 from numba_darknet.training.inputs import read_inputs
 from numba_darknet.training.intervals import Calendar
+from numba_darknet.training.observer import Outcome
 from numba_darknet.training.scales import Scales
 from numba_darknet.training.settings import BoxLimit, augmentation_of
 from numba_darknet.training.tasks.task import Batches, Request, Task
@@ -31,7 +35,7 @@ class DetectorTask(Task):
         data_file = read_data(data)
         self.graph, self._request = graph, request
         self._inputs = inputs = read_inputs(data_file, graph, request)
-        self.can_score = data_file.valid is not None
+        self._names_file, self.can_score = data_file.names, data_file.valid is not None
         _refuse_unmapped_classes(graph, inputs.train)
         fullest = max(inputs.train, key=lambda sample: len(sample.boxes))
         self._box_limit = BoxLimit(graph, len(fullest.boxes), str(fullest.picture))
@@ -69,6 +73,25 @@ class DetectorTask(Task):
         for other in others:
             first.extend(other)
         return first.result().map
+
+    def report(self, target: Target, folder: RunFolder) -> Outcome:
+        graph, inputs, best = self.graph, self._inputs, folder.checkpoint("best")
+        weights = best if best.is_file() else folder.checkpoint("final")
+        net = self.network(target, Model(graph, weights, training=False))
+        folder.make_room_for_report()
+        scores = report_on(
+            net, weights, inputs.valid, inputs.names, inputs.difficult, folder.report
+        )
+        return Outcome(
+            page=folder.report.page,
+            cfg=graph.path,
+            weights=weights,
+            picture=inputs.valid[0].picture,
+            names=self._names_file,
+            thresh=scores.best_thresh,
+            size=(graph.input.w, graph.input.h),
+            letterbox=graph.net.letter_box,
+        )
 
 
 def _refuse_unmapped_classes(graph: Graph, samples: list[Sample]) -> None:

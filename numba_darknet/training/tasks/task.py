@@ -15,9 +15,10 @@ from numba_darknet.model.model import Model
 from numba_darknet.targets.base import Target
 from numba_darknet.training.distributed.ranks import ALONE, Ranks
 from numba_darknet.training.engine import Engine
+from numba_darknet.training.folder import RunFolder
 from numba_darknet.training.history import Metric
 from numba_darknet.training.intervals import Calendar
-from numba_darknet.training.observer import Observer
+from numba_darknet.training.observer import Observer, Outcome
 
 Batches = Callable[[int], Batch]  # of an iteration; valid until the next is asked for
 
@@ -55,6 +56,10 @@ class Task(ABC):
     @abstractmethod
     def score(self, net: Network) -> float:
         """The `metric` on the validation data. All ranks call it together."""
+
+    def report(self, target: Target, folder: RunFolder) -> Outcome | None:
+        """Writes a report on the best weights of a run that has validated, if there is one."""
+        return None
 
     def beside_weights(self) -> dict[str, bytes]:
         """The other files that are needed to use the weights, by name."""
