@@ -1,4 +1,4 @@
-"""Times one process against two ranks. See docs/distributed.md."""
+"""Times one process against two ranks. See docs/testing.md."""
 
 import argparse
 import statistics

@@ -1,4 +1,4 @@
-"""What a run costs beside its arithmetic: loading, memory and start-up. See docs/training.md."""
+"""What a run costs beside its arithmetic: loading, memory and start-up. See docs/testing.md."""
 
 import argparse
 import resource
