@@ -15,13 +15,22 @@ from numba_darknet.kernels.language import Floats, Width, Words, device, lanes, 
 from numba_darknet.kernels.records import Fixed, Record
 from numba_darknet.targets.base import Launch
 from numba_darknet.targets.cpu import host
-from numba_darknet.targets.cpu.dots import FMA, Dot
+from numba_darknet.targets.cpu.dots import FMA, SIDE
 from numba_darknet.targets.cpu.machine import usable_cores
 from numba_darknet.targets.cpu.target import CpuTarget
-from numba_darknet.targets.cpu.words import dot, ticks
+from numba_darknet.targets.cpu.words import (
+    configure_tiles,
+    dot,
+    load_tile,
+    multiply_tiles,
+    release_tiles,
+    store_tile,
+    ticks,
+)
 
 # An item takes some tens of microseconds.
-DOT_ROUNDS, COPIED_FLOATS = 1 << 14, 1 << 18
+DOT_ROUNDS, TILE_ROUNDS, COPIED_FLOATS = 1 << 14, 1 << 11, 1 << 18
+TILES, SUM_TILES = 8, 4  # of AMX
 ITEMS_A_THREAD, SECONDS = 64, 0.1
 # Not the very quickest: at a launch's two ends, a hyper-thread has its core to itself.
 QUICK_PERCENTILE = 5
@@ -69,6 +78,20 @@ def _repeat_dot(job: Probe, a: Dotting, scratch: Floats) -> None:
 
 
 @device
+def _repeat_tiles(job: Probe, a: Dotting, scratch: Floats) -> None:
+    model = scratch + TILES * SIDE * SIDE
+    configure_tiles(a.instruction)
+    for tile in unroll(TILES):
+        load_tile(a.instruction, model, tile, scratch + tile * SIDE * SIDE, SIDE)
+    for _ in range(job.rounds):
+        for tile in unroll(a.chains):
+            multiply_tiles(a.instruction, model, tile)
+    for tile in unroll(a.chains):
+        store_tile(a.instruction, model, tile, scratch + tile * SIDE * SIDE, SIDE)
+    release_tiles(a.instruction)
+
+
+@device
 def _repeat_copy(job: Probe, a: Copying, scratch: Floats) -> None:
     for turn in range(job.rounds):
         source, target = scratch + a.floats * (turn & 1), scratch + a.floats * (1 - (turn & 1))
@@ -79,10 +102,14 @@ def _repeat_copy(job: Probe, a: Copying, scratch: Floats) -> None:
 
 
 def gflops(target: CpuTarget, numbers: str) -> float:
-    """With the instruction that multiplies that kind of number here."""
+    """With the quickest instruction that multiplies that kind of number here."""
     machine = target.machine
-    kinds: list[Dot] = [FMA, *(kind for kind, _ in machine.dots)]
-    kind = next(kind for kind in kinds if kind.weight == numbers)
+    offers = [offer for offer in ((FMA, 1.0), *machine.dots) if offer[0].weight == numbers]
+    kind, _ = min(offers, key=lambda offer: offer[1])
+    if kind.matrix:
+        tiling, scratch = Dotting(kind.matrix, SUM_TILES), 2 * TILES * SIDE**2
+        rate = _items_per_second(target, _repeat_tiles, tiling, TILE_ROUNDS, scratch)
+        return rate * 2 * TILE_ROUNDS * SUM_TILES * SIDE**3 * kind.count / 1e9
     chains, width = machine.vector_registers * 3 // 4, machine.width.lanes
     dotting = Dotting(kind.instruction, chains)
     rate = _items_per_second(target, _repeat_dot, dotting, DOT_ROUNDS, (1 + chains) * width)

@@ -96,6 +96,15 @@ def test_the_probe_does_all_the_arithmetic_that_it_counts():
     np.testing.assert_allclose(scratch[1:], (1 + 2**-10) ** rounds, rtol=1e-5)
 
 
+def test_the_probe_of_amx_does_all_the_arithmetic_that_it_counts():
+    clocks, tiles, rounds = np.zeros(2, np.int64), np.zeros((16, 16, 16), np.int32), 5
+    tiles[4:8] = 0x01010101
+    dotting = cpu_peaks.Dotting("tdpbusd modelled", 4)
+    job = cpu_peaks.Probe(cpu_peaks._repeat_tiles, dotting, Width(1), 1, rounds, Words(clocks))
+    host._call(cpu_peaks.time_item, job, 1, tiles.ctypes.data)
+    assert tiles[:4].sum() == rounds * 4 * 16**3 * 4
+
+
 def test_a_training_profile_has_the_backward_pass_the_update_and_the_loading(capsys):
     status, out, err = run_nd(capsys, "profile", CFG, "--train", *BRIEFLY, "--json", "-")
     assert status == 0, err
