@@ -11,6 +11,8 @@ from numba_darknet.kernels.language import Registers, Vec, device
 NEAR, FAR = 2 / 3, 3 / 2
 # The reciprocal of each point's product of distances to the others.
 NEAR_WEIGHT, FAR_WEIGHT = (1 / (2 * p**2 * (p**2 - p**-2)) for p in (NEAR, FAR))
+# F(3, 3) divides a filter's points by these roots, and scales a patch's points at -1 and 2.
+ROOT_3, ROOT_21, DAMPING, BOOST = 3**0.5, 21**0.5, 0.83, 2.2
 
 
 @device
@@ -39,8 +41,8 @@ def spread_patch_3(v: Registers, first: int, step: int) -> None:
     d3, d4 = v[first + 3 * step], v[first + 4 * step]
     odd, upper, lower = d3 - d1, d3 - d2, d1 - d2
     v[first], v[first + 4 * step] = 2 * (d0 - d2) + odd, (d4 - d2) - 2 * odd
-    v[first + step], v[first + 2 * step] = upper - 2 * d1, upper + 2 * lower
-    v[first + 3 * step] = odd + odd
+    v[first + step], v[first + 2 * step] = upper - 2 * d1, (upper + 2 * lower) * DAMPING
+    v[first + 3 * step] = odd * BOOST
 
 
 @device
@@ -48,16 +50,18 @@ def spread_filter_3(v: Registers, first: int, step: int) -> None:
     g0, g1, g2 = v[first], v[first + step], v[first + 2 * step]
     near_sum, near_gap = _sum_and_gap(g0 + g2, g1)
     v[first], v[first + 4 * step] = g0, g2
-    v[first + step], v[first + 2 * step] = near_sum * -0.5, near_gap * -0.5
-    v[first + 3 * step] = (g0 + 2 * g1 + 4 * g2) * (1 / 6)
+    v[first + step], v[first + 2 * step] = near_sum * (-1 / ROOT_3), near_gap * (-1 / ROOT_3)
+    v[first + 3 * step] = (g0 + 2 * g1 + 4 * g2) * (1 / ROOT_21)
 
 
 @device
 def collect_outputs_3(v: Registers, first: int, step: int) -> None:
-    near_sum, near_gap = _sum_and_gap(v[first + step], v[first + 2 * step] * (1 / 3))
-    far = v[first + 3 * step]
-    v[first], v[first + step] = (v[first] + far) * 0.5 + near_sum, near_gap + far
-    v[first + 2 * step] = near_sum + 2 * far + v[first + 4 * step]
+    at_1, at_minus_1 = v[first + step] * (ROOT_3 / 2), v[first + 2 * step]
+    near_sum, near_gap = _plus_and_minus(at_1, ROOT_3 / 6 / DAMPING, at_minus_1)
+    far, weight = v[first + 3 * step], ROOT_21 / 6 / BOOST
+    v[first] = near_sum + 0.5 * v[first] + weight * far
+    v[first + step] = near_gap + 2 * weight * far
+    v[first + 2 * step] = near_sum + 4 * weight * far + v[first + 4 * step]
 
 
 @device
