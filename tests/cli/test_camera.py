@@ -130,7 +130,9 @@ def test_ctrl_c_ends_a_recording_and_keeps_it(detect, camera, monkeypatch, sourc
 
 def test_a_time_limit_ends_it(detect, camera):
     camera.film(1)
-    assert detect("camera", "--time-limit", "0.00001").status == 0
+    status, out, _ = detect("camera", "--time-limit", "0.00001", "--json", "-")
+    assert (status, cells_in(json.loads(out))) == (0, [[cell_of(0)]])
+    assert len(read_frames(*Path("predictions").iterdir())[0]) == 1
 
 
 def test_a_camera_that_falls_silent_is_reported(detect, camera, monkeypatch):

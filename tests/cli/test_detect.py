@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support.command import run_nd
-from support.dots import GREEN, RED, write_detector, write_picture
+from support.dots import CFG, GREEN, RED, write_detector, write_picture
 
 from numba_darknet.inference.network import Network
 
@@ -42,6 +42,14 @@ def test_json_on_standard_output_is_darknets_and_stands_alone(detect):
     assert second == {"frame_id": 2, "filename": "in/b.jpg", "objects": []}
     assert "in/b.jpg: nothing detected" in err
     assert sorted(path.name for path in Path("predictions").iterdir()) == ["a.png", "b.jpg"]
+
+
+@pytest.mark.parametrize("side", ["width", "height"])
+def test_letterboxed_boxes_return_to_their_place_from_an_oblong_network(detect, side):
+    Path("dots.cfg").write_text(CFG.replace(f"{side}=4", f"{side}=8"))
+    out = detect("in/a.png", "--letterbox", "--thresh", "0.9", "--json", "-").out
+    (red,) = json.loads(out)[0]["objects"]
+    assert list(red["relative_coordinates"].values()) == pytest.approx([0.375, 0.625, 0.25, 0.25])
 
 
 def test_the_table_gives_pixels_and_keeps_names_as_they_are(detect):

@@ -6,7 +6,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from support.command import run_nd
-from support.dots import GREEN, RED, write_detector, write_picture
+from support.dots import CFG, GREEN, RED, write_detector, write_picture
 
 import numba_darknet as nd
 from numba_darknet.evaluation.coco_ids import result_ids
@@ -58,6 +58,22 @@ def test_the_command_and_the_function_give_the_same_known_scores(capsys):
 def test_flags_change_the_score(capsys, flags, key, value):
     out = run_nd(capsys, "map", "set/a.data", *MODEL, "--json", "-", *flags.split()).out
     assert json.loads(out)[key] == pytest.approx(value)
+
+
+@pytest.mark.parametrize(
+    ("key", "flags", "ap"),
+    [(0, [], 0), (0, ["--letterbox"], 1), (1, [], 1), (1, ["--no-letterbox"], 0)],
+)
+def test_pictures_are_resized_as_the_flag_or_else_the_cfg_says(capsys, key, flags, ap):
+    """Stretched to twice its height, the dot gives boxes of half the truth's."""
+    Path("dots.cfg").write_text(CFG.replace("batch=64", f"batch=64\nletter_box={key}"))
+    wide = Image.new("RGB", (4, 2))
+    wide.putpixel((1, 0), RED)
+    wide.save("set/b.png")
+    Path("set/b.txt").write_text("0 .375 .25 .25 .5")
+    Path("set/valid.txt").write_text("b.png")
+    out = run_nd(capsys, "map", "set/a.data", *MODEL, "--iou", 0.7, "--json", "-", *flags).out
+    assert json.loads(out)["classes"][0]["ap"] == ap
 
 
 def test_the_training_pictures_are_scored_only_when_asked(capsys):

@@ -215,9 +215,11 @@ def test_cuda_without_a_gpu_is_an_error_and_opencl_a_warning(tmp_path):
     net, _ = both(tmp_path, CLASSIFIER)
     with pytest.raises(nd.DarknetError, match="device"):
         net.setPreferableBackend(dnn.DNN_BACKEND_CUDA)
-    for target in dnn.DNN_TARGET_CUDA, dnn.DNN_TARGET_CUDA_FP16, dnn.DNN_TARGET_MYRIAD:
-        with pytest.raises(nd.DarknetError):
+    for target in dnn.DNN_TARGET_CUDA, dnn.DNN_TARGET_CUDA_FP16:
+        with pytest.raises(nd.DarknetError, match="device"):
             net.setPreferableTarget(target)
+    with pytest.raises(nd.DarknetError, match="target 3 is not supported"):
+        net.setPreferableTarget(dnn.DNN_TARGET_MYRIAD)
     with pytest.warns(nd.DarknetWarning, match="OpenCL"):
         net.setPreferableTarget(dnn.DNN_TARGET_OPENCL)
 

@@ -85,7 +85,11 @@ def test_other_frameworks_and_the_real_module_stay_opencvs():
 @pytest.mark.parametrize(
     ("name", "other", "work"),
     [
-        ("dnn", "darknet", "dnn.DetectionModel(cfg, weights).detect(numpy.ones((9, 9, 3), 'u1'))"),
+        (
+            "dnn",
+            "darknet",
+            "found = dnn.DetectionModel(cfg, weights).detect(numpy.ones((9, 9, 3), 'u1'), 0.1)[0]",
+        ),
         (
             "darknet",
             "dnn",
@@ -100,7 +104,8 @@ def test_each_works_without_opencv_and_the_other(tmp_path, name, other, work):
     program = (
         "import sys, numpy\n"
         f"sys.modules['cv2'] = sys.modules['numba_darknet.compat.{other}'] = None\n"
-        f"from numba_darknet.compat import {name}\ncfg, weights = sys.argv[1:]\n{work}"
+        f"from numba_darknet.compat import {name}\ncfg, weights = sys.argv[1:]\n{work}\n"
+        "assert len(found) > 0"
     )
     arguments = [sys.executable, "-c", program, *write_net(tmp_path, two_heads())]
     subprocess.run(arguments, check=True, cwd=Path(nd.__file__).parents[1])

@@ -132,6 +132,16 @@ def test_blur_spares_all_or_the_boxes_or_nothing(augmenter_of, rng):
     assert kinds == {(True, True), (True, False), (False, False)}
 
 
+def test_background_blur_spares_the_boxes_in_every_quadrant_of_a_mosaic(augmenter_of, rng):
+    pixels = rng.integers(0, 2, (HEIGHT, WIDTH, 3), np.uint8) * 255
+    blurred = 0
+    for out, boxes in rows(augmenter_of(pixels=pixels, blur=1, mosaic=True, mosaic_bound=True), 30):
+        sharp = np.isclose(out, out.round(), atol=1e-4).all(axis=0)
+        assert sharp[covered(boxes, -1)].all()
+        blurred += len(boxes) > 1 and not sharp.all()
+    assert blurred >= 5
+
+
 def test_a_box_below_one_pixel_is_dropped_or_with_small_object_enlarged(augmenter_of):
     boxes = [BOX, [1, 0.8, 0.8, 0.005, 0.1]]
     ((_, kept),) = rows(augmenter_of(boxes), 1)

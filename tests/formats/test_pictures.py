@@ -94,8 +94,9 @@ def test_twelve_bits_in_sixteen_warn(write):
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 3), (1, 5000, 3), (5000, 1, 3)])
-def test_extreme_shapes_work(write, shape):
-    assert read_picture(write("a", encode(np.zeros(shape, np.uint8)))).shape == shape
+def test_extreme_shapes_work(write, rng, shape):
+    pixels = rng.integers(0, 256, shape, np.uint8)
+    assert np.array_equal(read_picture(write("a", encode(pixels))), pixels)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP", "WEBP", "TIFF"])
@@ -255,5 +256,7 @@ def test_a_picture_is_turned_although_another_exif_tag_has_the_wrong_type(tmp_pa
     orientation = struct.pack("<HHII", ExifTags.Base.Orientation, 3, 1, 6)
     resolution_as_text = struct.pack("<HHI4s", ExifTags.Base.XResolution, 2, 3, b"72")
     exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + orientation + resolution_as_text + bytes(4)
-    Image.new("RGB", (4, 2)).save(tmp_path / "a.jpg", exif=exif)
-    assert read_picture(tmp_path / "a.jpg", padded=padded).shape == (4, 2, 3)
+    white_at_left = np.array([[255, 255, 0, 0]] * 2, np.uint8)
+    Image.fromarray(white_at_left).convert("RGB").save(tmp_path / "a.jpg", exif=exif)
+    is_white = read_picture(tmp_path / "a.jpg", padded=padded) > 127
+    assert is_white.all(axis=2).tolist() == [[1, 1], [1, 1], [0, 0], [0, 0]]

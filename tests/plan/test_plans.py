@@ -106,6 +106,13 @@ def test_larger_pools_of_one_map_start_from_the_smaller(cfg, rng, sizes, windows
     assert [node.layer.size for node in cascaded(net.engine.graph).nodes[1::2]] == windows
 
 
+def test_a_pool_finds_its_sibling_through_a_route_of_a_route(cfg):
+    pool = "[maxpool]\nsize={}\nstride=1\n"
+    routes = "[route]\nlayers=0\n[route]\nlayers=-1\n"
+    last = cascaded(read_graph(cfg(CONV + pool.format(5) + routes + pool.format(9)))).nodes[-1]
+    assert (last.layer.size, last.sources) == (5, (1,))
+
+
 def test_batch_norm_keeps_its_digits_far_from_zero(cfg, rng):
     """Each slab measures from its own first value, and the slabs' means differ."""
     trainer = Engine(cfg("[batchnorm]\n[cost]\n"), overrides={"width": 200, "height": 150})

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from support.command import run_nd
 from support.labelled import CFG, write, write_set
 
@@ -26,9 +26,10 @@ def test_k_means_finds_each_group_however_rare(rng):
     assert_allclose(found.sizes, [group.mean(axis=0) for group in groups])
 
 
-def test_a_seed_gives_the_same_anchors(rng):
+def test_the_anchors_depend_on_the_seed_alone(rng):
     boxes = rng.uniform(1, 100, (300, 2))
-    assert_array_equal(find_anchors(boxes, 6, 1).sizes, find_anchors(boxes, 6, 1).sizes)
+    first, other, again = (find_anchors(boxes, 9, seed).sizes.tolist() for seed in (1, 2, 1))
+    assert first == again != other
 
 
 def test_the_mean_iou_is_that_of_centred_boxes():

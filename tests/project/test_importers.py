@@ -157,6 +157,15 @@ def test_a_rare_class_both_trains_and_validates(seed):
     assert [len({0, 1} & set(part)) for part in split(seed=seed)] == [1, 1]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_only_picture_of_a_class_trains_although_it_shows_a_common_class_too(seed):
+    write_set("set", "darknet")
+    for index in range(1, 10):
+        write(f"set/labels/{index}.txt", "0 .5 .5 .1 .1")
+    write("set/labels/0.txt", "0 .5 .5 .1 .1\n1 .2 .2 .1 .1")
+    assert split(share=0.9, seed=seed)[0] == [0]
+
+
 def test_the_data_s_own_lists_count_unless_a_share_is_given():
     write_set("set", "voc")
     for name, text in ("train", "0\n1\n2\n3\n4\n5"), ("val", "6\n7\n8"), ("test", "9"):

@@ -140,6 +140,15 @@ def test_a_finished_run_resumes_to_the_same_result_or_further():
     assert_as_if_never_stopped()
 
 
+def test_a_flag_that_is_given_again_replaces_the_earlier_one():
+    with interrupted_in(2):
+        train(map_every=3, max_batches=4)
+    with pytest.warns(DarknetWarning, match="with changes|earlier-1") as warned:
+        train(resume=True, map_every=2, max_batches=6)
+    assert "max_batches from 4 to 6, map_every from 3 to 2" in str(warned[0].message)
+    assert [score is not None for score in metrics("map")] == [0, 0, 0, 1, 0, 1]
+
+
 def test_changed_labels_get_a_warning():
     with interrupted_in(2):
         train()

@@ -75,12 +75,13 @@ def test_a_gradient_that_overflows_is_refused_though_the_loss_is_finite(tmp_path
     assert not any(change.any() for change in net.changes(trainer).values())
 
 
-def test_nan_in_the_padding_between_gradients_stops_nothing():
+def test_nan_in_the_padding_between_gradients_changes_nothing():
     Path("net.cfg").write_text(CFG)
-    engine = Engine("net.cfg", device="cpu")
+    engine, clean = Engine("net.cfg", device="cpu"), Engine("net.cfg", device="cpu")
     first = engine.plan.optimiser.blocks["gradients"] + engine.model.offsets[0, "biases"]
     engine.memory.write(first + (ROW - 1), np.array([np.nan], np.float32))
-    assert np.isfinite(engine.step(*batch_of()))
+    assert engine.step(*batch_of()) == clean.step(*batch_of())
+    assert saved(engine) == saved(clean)
 
 
 def test_weights_that_overflowed_in_an_update_do_not_replace_good_ones():
