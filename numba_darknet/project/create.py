@@ -62,7 +62,7 @@ def create_project(
     cfg = _cfg_of(model)
     with without_warnings():  # what still applies to the fitted cfg is told when that is read
         graph = read_graph(cfg, size=size, lenient=True)
-    _require_fittable(graph, size)
+    _require_fittable(graph)
     given = Path(os.path.abspath(folder))  # noqa: PTH100 (drops "..", and keeps links)
     files = ProjectFiles.place(given if given.is_dir() else given.parent, cfg.stem, out)
     files.refuse_earlier(overwrite, [cfg, weights])
@@ -138,7 +138,7 @@ def _require_same_network(model: str, weights: Path | None) -> None:
         )
 
 
-def _require_fittable(graph: Graph, size: tuple[int, int] | None) -> None:
+def _require_fittable(graph: Graph) -> None:
     graph.require_detector("A classifier trains straight from its folder, with nd train.")
     for head in graph.heads:
         for key in {"tree", "map"} & head.section.entries.keys():

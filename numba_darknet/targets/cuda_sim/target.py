@@ -49,8 +49,8 @@ def _regions(launch: Launch, address_of: Callable[[Buffer], int]) -> list[Region
 class SimulatedTarget(CudaSchedules):
     name = "cuda-sim"
 
-    def __init__(self, precision: str = "fp32", chip: Chip = SIMULATED_CHIP) -> None:
-        super().__init__(chip, precision)
+    def __init__(self, precision: str = "fp32") -> None:
+        super().__init__(SIMULATED_CHIP, precision)
 
     def compile(self, launches: Sequence[Launch]) -> None:
         simulator().load(launch.variant for launch in launches)

@@ -38,10 +38,9 @@ class Ranks:
     def cores(self) -> int:
         return usable_cores()
 
-    def share(self, count: int, rank: int | None = None) -> range:
-        """A rank's part of `count` things. The parts follow each other in the ranks' order."""
-        rank = self.rank if rank is None else rank
-        return range(count * rank // self.size, count * (rank + 1) // self.size)
+    def share(self, count: int) -> range:
+        """This rank's part of `count` things. The parts follow each other in the ranks' order."""
+        return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
     def gather(self, value: Value) -> list[Value]:
         """Every rank's value."""
