@@ -49,6 +49,21 @@ def test_it_reports_the_speed_and_the_map_in_words_and_as_json(run):
     assert "--precision int8 --calibration net.calibration" in done.err
 
 
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--max-pictures 1", {"max_pictures": 1}),
+        ("--tolerance 0", {"tolerance": 0}),
+        ("--size 32x16", {"size": (32, 16)}),
+        ("--size 32x16 --letterbox", {"size": (32, 16), "letterbox": True}),
+    ],
+)
+def test_each_flag_changes_the_file_as_its_option_in_python_does(run, flags, options):
+    run("calibrate", *FILES, "photos", "--out", "command", *flags.split())
+    nd.calibrate(*FILES, "photos", "function", **options)
+    assert Path("command").read_bytes() == Path("function").read_bytes() != FILE.read_bytes()
+
+
 def test_a_classifier_is_scored_and_run(run, tmp_path):
     write_network(tmp_path, CLASSIFIER)
     (best,) = nd.load(*FILES, device="cpu").classify("photos/0.png", top=1)

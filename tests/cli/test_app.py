@@ -1,8 +1,12 @@
+import re
 import subprocess
 import sys
 
 import pytest
+from rich.text import Text
 from support.command import run_nd
+
+from numba_darknet.cli.darknet.flags import EVERYWHERE, RULES
 
 
 def test_help_imports_neither_numpy_nor_numba():
@@ -22,6 +26,15 @@ def test_a_command_imports_no_other_command():
     )
     out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert out.endswith("[True, False, False]\n")
+
+
+@pytest.mark.parametrize("command", RULES)
+def test_each_of_darknets_flags_becomes_one_that_the_command_has(capsys, monkeypatch, command):
+    monkeypatch.setenv("COLUMNS", "200")
+    page = Text.from_ansi(run_nd(capsys, *command.split(), "--help").out).plain
+    offered = re.findall(r"--[\w-]+", page)
+    ours = {rule for rule in (EVERYWHERE | RULES[command]).values() if isinstance(rule, str)}
+    assert ours <= set(offered)
 
 
 def test_the_version_is_shown(capsys, monkeypatch):

@@ -64,6 +64,14 @@ def test_classes_are_numbers_without_names_and_thresh_filters(detect):
     assert names_in(detect("in/a.png", "--json", "-", "--thresh", "0.9").out) == [["0"]]
 
 
+@pytest.mark.parametrize(("nms", "count"), [(0.3, 1), (0.35, 2)])
+def test_nms_drops_a_box_that_overlaps_another_by_more(detect, nms, count):
+    """Boxes of 2 x 2 pixels on neighbouring dots have an IoU of a third."""
+    Path("dots.cfg").write_text(CFG.replace("anchors=1,1", "anchors=2,2"))
+    write_picture(Path("in/a.png"), (1, 2, RED), (2, 2, RED))
+    assert names_in(detect("in/a.png", "--nms", nms, "--json", "-").out) == [["0"] * count]
+
+
 def test_dont_show_hides_a_class(detect):
     Path("hide.names").write_text("dont_show red\ngreen")
     assert names_in(detect("in/a.png", "--names", "hide.names", "--json", "-").out) == [["green"]]

@@ -44,6 +44,14 @@ def test_the_command_gives_pixels_of_the_input(capsys, data):
     assert result["boxes_per_class"] == [10, 10]
 
 
+def test_the_command_passes_its_seed_on(capsys, rng, data):
+    for index in range(10):
+        sizes = rng.uniform(0.05, 0.9, (30, 2))
+        write(f"set/labels/{index}.txt", "\n".join(f"0 .5 .5 {w} {h}" for w, h in sizes))
+    first, other, again = (run_nd(capsys, "anchors", data, "--seed", n).out for n in (1, 2, 1))
+    assert first == again != other
+
+
 def test_a_cfg_gives_the_size_the_masks_and_the_letterbox(capsys, data):
     write("model.cfg", CFG.replace("policy=poly", "letter_box=1"))
     out = run_nd(capsys, "anchors", data, "model.cfg").out

@@ -66,6 +66,20 @@ def test_the_printed_commands_run_from_an_awkward_folder(capsys):
     assert len(list(Path("predictions").iterdir())) == 1
 
 
+def test_the_seed_and_the_share_choose_the_validation_pictures(capsys):
+    write_set("set", "darknet")
+
+    def valid(out, seed):
+        run_nd(capsys, *NEW, "--out", out, "--valid-share", 0.4, "--seed", seed)
+        return [
+            sample.picture.name for sample in read_dataset(read_data(f"{out}/set.data").valid, 2)
+        ]
+
+    first = valid("a", 1)
+    assert len(first) == 4
+    assert valid("b", 1) == first != valid("c", 2)
+
+
 def test_the_cfg_keeps_its_comments_and_fits_the_data(capsys):
     write_set("set", "darknet")
     run_nd(capsys, *NEW, "--size", "160x80", "--epochs", "100")
