@@ -13,8 +13,11 @@ if TYPE_CHECKING:
     from numba_darknet.calibration.job import calibrate
     from numba_darknet.evaluation.validation import evaluate
     from numba_darknet.inference.network import Network, load
+    from numba_darknet.inference.video_frames import VideoFrame
     from numba_darknet.plots.drawing import draw
+    from numba_darknet.postprocess.conversions import to_numpy, to_pandas, to_supervision
     from numba_darknet.postprocess.results import Detection, Label
+    from numba_darknet.tracking.tracker import Tracker
     from numba_darknet.training.run import train
     from numba_darknet.training.trainer import Trainer
 
@@ -24,11 +27,16 @@ __all__ = [
     "Detection",
     "Label",
     "Network",
+    "Tracker",
     "Trainer",
+    "VideoFrame",
     "calibrate",
     "draw",
     "evaluate",
     "load",
+    "to_numpy",
+    "to_pandas",
+    "to_supervision",
     "train",
 ]
 
@@ -36,11 +44,16 @@ _HOMES = {
     "Detection": "postprocess.results",
     "Label": "postprocess.results",
     "Network": "inference.network",
+    "Tracker": "tracking.tracker",
     "Trainer": "training.trainer",
+    "VideoFrame": "inference.video_frames",
     "calibrate": "calibration.job",
     "draw": "plots.drawing",
     "evaluate": "evaluation.validation",
     "load": "inference.network",
+    "to_numpy": "postprocess.conversions",
+    "to_pandas": "postprocess.conversions",
+    "to_supervision": "postprocess.conversions",
     "train": "training.run",
 }
 

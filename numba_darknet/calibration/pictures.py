@@ -8,7 +8,7 @@ from fractions import Fraction
 from numba_darknet.data.batching import Pixels, is_many
 from numba_darknet.errors import DarknetError, Place, collecting
 from numba_darknet.formats.pictures import Picture, read_picture
-from numba_darknet.inference.detection_job import frames_of
+from numba_darknet.video.opening import frames_of
 from numba_darknet.video.sources import (
     Camera,
     Footage,

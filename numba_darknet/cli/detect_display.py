@@ -19,6 +19,7 @@ from numba_darknet.errors import DarknetError
 from numba_darknet.inference.detection_job import Finding, Watcher
 from numba_darknet.inference.predictions import Item
 from numba_darknet.postprocess.results import Detection
+from numba_darknet.tracking.tracker import Tracker
 
 _MOST_TABLES = 10  # more pictures than this get a line each
 _MOST_ROWS = 1000  # and so does a picture with more objects than this
@@ -64,6 +65,7 @@ class DetectionDisplay(Watcher):
         self._names: Counter[str] = Counter()
         self._pace = Pace()
         self._last_number = 0
+        self._tracked: tuple[Tracker, object] | None = None  # with its sequence's name
         self._start = self._last_line = time.perf_counter()
 
     def __enter__(self) -> Self:
@@ -71,11 +73,17 @@ class DetectionDisplay(Watcher):
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._bar.live.stop()
+        self._show_counts()  # also after Ctrl-C, which is how a camera is stopped
         if kind is None and self._done:
             self._show_summary()
 
     def found(self, finding: Finding) -> None:
-        self._done["object"] += len(finding.detections)
+        if finding.tracker is None:
+            self._done["object"] += len(finding.detections)
+        elif self._tracked is None or self._tracked[0] is not finding.tracker:
+            self._show_counts()
+            source = finding.item.source
+            self._tracked = finding.tracker, source.parent if isinstance(source, Path) else source
         if finding.frame is None:
             self._done["picture"] += 1
             done = self._done["picture"]
@@ -94,10 +102,10 @@ class DetectionDisplay(Watcher):
         if frames := self._pace.frames:
             dropped = self._last_number - frames
             late = f", {dropped} more dropped to keep up" if dropped else ""
-            self._print(
-                f"{item.source}: {_count(frames, 'frame')} at {frames / seconds:.1f} FPS{late}; "
-                f"{_by_name(self._names)}"
-            )
+            found = "" if self._tracked else f"; {_by_name(self._names)}"
+            pace = f"{_count(frames, 'frame')} at {frames / seconds:.1f} FPS"
+            self._print(f"{item.source}: {pace}{late}{found}")
+        self._show_counts()
         self._pace, self._names = Pace(), Counter()
 
     def failed(self, error: DarknetError) -> None:
@@ -122,6 +130,17 @@ class DetectionDisplay(Watcher):
             self._last_line = time.perf_counter()
             self._bar.console.print(printable(f"Frame {number}: {state.strip()}"))
 
+    def _show_counts(self) -> None:
+        if self._tracked:
+            (tracker, name), self._tracked = self._tracked, None
+            counts = tracker.counts
+            self._done["object"] += counts.total()
+            listed = f": {_by_name(counts)}" if counts else ""
+            self._print(f"{name}: {_count(counts.total(), 'distinct object')}{listed}")
+            for direction, crossed in tracker.crossings.items():
+                listed = f": {_by_name(crossed)}" if crossed else ""
+                self._print(f"{name}: {crossed.total()} crossed the line going {direction}{listed}")
+
     def _print(self, text: str) -> None:
         above_bar(self._console).print(printable(text))
 
@@ -138,10 +157,12 @@ class DetectionDisplay(Watcher):
 
 def _show_table(console: Console, picture: str, found: Sequence[Detection]) -> None:
     console.print(f"{printable(picture)}: {_count(len(found), 'object')}", style="bold")
-    table = plain_table("name", "confidence", "left", "top", "right", "bottom")
+    ids = [] if found[0].track_id is None else ["id"]
+    table = plain_table(*ids, "name", "confidence", "left", "top", "right", "bottom")
     for detection in found:
         corners = (f"{value:z.0f}" for value in detection.xyxy)
-        table.add_row(printable(detection.name), f"{detection.confidence:.1%}", *corners)
+        track = [str(detection.track_id)] if ids else []
+        table.add_row(*track, printable(detection.name), f"{detection.confidence:.1%}", *corners)
     console.print(table)
     console.print()
 

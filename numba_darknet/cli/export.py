@@ -34,7 +34,7 @@ def export(
     """Write a network as ONNX, with its boxes decoded and its batch norm folded."""
     from numba_darknet.export.deployment import deployable
     from numba_darknet.export.onnx_file import require_onnx
-    from numba_darknet.inference.network import class_names
+    from numba_darknet.inference.classes import class_names, names_beside
     from numba_darknet.model.model import Model, read_graph
 
     require_onnx()
@@ -48,9 +48,10 @@ def export(
         raise Place(out).error(cause, "Check the order: CFG WEIGHTS OUT.onnx.")
     files = zoo.resolve(cfg, weights)
     graph = read_graph(files.cfg, size=options.parse_size(size))
-    classes = class_names(graph, names or files.names)
+    classes = class_names(graph, names or files.names, files.weights)
     model = Model(graph, files.weights, training=False)
-    prepare_outputs([out], [files.cfg, files.weights, names], flag="OUT", overwrite=overwrite)
+    inputs = files.cfg, files.weights, names, *names_beside(files.cfg, files.weights)
+    prepare_outputs([out], inputs, flag="OUT", overwrite=overwrite)
     document, shapes = deployable(model, classes, raw, batch)
     with atomic_write(out, marked=True) as file:
         file.write(document)

@@ -37,6 +37,7 @@ def mean_average_precision(
         ),
     ] = 0.25,
     letterbox: options.Letterbox = None,
+    tiles: options.Tiles = False,
     json: options.Json = None,
     report: Annotated[
         Path | None,
@@ -85,6 +86,7 @@ def mean_average_precision(
             points=points,
             thresh=thresh,
             letterbox=letterbox,
+            tiles=tiles,
             json=json,
             report=report,
             plots=plots,

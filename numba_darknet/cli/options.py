@@ -107,6 +107,10 @@ Letterbox = Annotated[
         show_default=False,
     ),
 ]
+Tiles = Annotated[
+    bool,
+    typer.Option("--tiles", help="Also look at overlapping tiles, to find small objects."),
+]
 Json = Annotated[
     str | None,
     typer.Option(

@@ -29,6 +29,7 @@ from numba_darknet.formats.outputs import prepare_outputs
 from numba_darknet.formats.pictures import read_picture
 from numba_darknet.graph.graph import Graph
 from numba_darknet.inference.network import Network, load
+from numba_darknet.inference.search import TILE_BATCH
 from numba_darknet.inference.side_by_side import detect_ahead
 from numba_darknet.model.classifier import label_count
 from numba_darknet.model.model import read_graph
@@ -51,6 +52,7 @@ def evaluate(
     points: int = 0,
     thresh: float = _THRESH,
     letterbox: bool | None = None,
+    tiles: bool = False,
     json: StrPath | None = None,
     report: StrPath | None = None,
     plots: StrPath | None = None,
@@ -93,7 +95,7 @@ def evaluate(
         raise Place(Path(cfg)).error("no weights are given for this cfg.", "Give them after it.")
     if (graph := _classifier_graph(cfg)) is not None:
         outputs = report, plots, coco_results
-        if (iou, points, thresh, letterbox) != (_IOU, 0, _THRESH, None) or any(outputs):
+        if (iou, points, thresh, letterbox) != (_IOU, 0, _THRESH, None) or tiles or any(outputs):
             cause = "this is a classifier, but flags for detectors are given."
             raise Place(graph.path).error(cause, "Leave out all but --json and the device's flags.")
         return evaluate_classifier(data, graph, weights, json, overwrite, computing, _on_picture)
@@ -108,7 +110,7 @@ def evaluate(
     if report_files := None if report is None else ReportFiles.within(Path(report)):
         others = *inputs, json, coco_results
         prepare_outputs(report_files, others, flag="--report", overwrite=overwrite)
-    net = load(Path(cfg), Path(weights), **computing)
+    net = load(Path(cfg), Path(weights), batch=TILE_BATCH if tiles else 1, **computing)
     classes = net.engine.graph.require_detector()
     names = data_file.class_names(classes, cfg)
     samples = read_dataset(list_path, classes, data_file.path.parent)
@@ -121,7 +123,7 @@ def evaluate(
         listed = CocoResults(*ids, clip=False)  # the boxes that are scored here
 
     tally, mistakes = FullTally(names, iou, thresh), Mistakes(names)
-    for index, found, size in detect_all(net, pictures, letterbox, _on_picture):
+    for index, found, size in detect_all(net, pictures, letterbox, _on_picture, tiles=tiles):
         pairs = tally.add(
             _rows(found), samples[index].boxes, size, ignored[index] if ignored else None
         )
@@ -180,10 +182,13 @@ def detect_all(
     on_picture: OnPicture | None,
     thresh: float = _LOWEST_CONFIDENCE,
     nms: float = _NMS,
+    tiles: bool = False,
 ) -> Iterator[tuple[int, list[Detection], tuple[int, int]]]:
     """Each picture's index, detections, and width and height."""
     read = partial(read_picture, channels=net.engine.graph.input.c, padded=True)
-    tasks = detect_ahead(net, paths, read, lambda copy, x: copy.detect(x, thresh, nms, letterbox))
+    tasks = detect_ahead(
+        net, paths, read, lambda copy, x: copy.detect(x, thresh, nms, letterbox, tiles=tiles)
+    )
     for index, (pixels, found) in all_results(tasks, len(paths), on_picture):
         yield index, found(), (pixels.shape[1], len(pixels))
 

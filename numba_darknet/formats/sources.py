@@ -80,12 +80,18 @@ def _matching(pattern: str, videos: bool, out: Path | None) -> list[Path]:
     matches = [path for path in matches if path not in searched]
     if out and "**" in pattern:
         folder = out.absolute()
-        matches = [one for one in matches if one.absolute().parent != folder or not is_marked(one)]
+        matches = [one for one in matches if not (_lies_in(one, folder) and is_marked(one))]
     if taken := _choose(matches, videos, Place(pattern), "a pattern with **"):
         return taken
     raise Place(pattern).error(
         "no picture matches this pattern.", f"Check it; the current folder is {Path.cwd()}."
     )
+
+
+def _lies_in(path: Path, out: Path) -> bool:
+    """Whether it is where `nd detect` saves its drawings and its crops."""
+    folder = path.absolute().parent
+    return folder == out or (folder.parent == out and folder.name.endswith("-crops"))
 
 
 def _in_folder(folder: Path, videos: bool) -> list[Path]:

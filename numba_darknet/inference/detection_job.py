@@ -1,9 +1,9 @@
 """Detecting in many pictures and frames, while threads decode the next and save the last."""
 
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,14 +18,20 @@ from numba_darknet.formats.names import is_hidden
 from numba_darknet.formats.outputs import is_replaceable
 from numba_darknet.formats.pictures import read_picture
 from numba_darknet.inference import predictions
+from numba_darknet.inference.crops import cut_out, remove_old_crops
 from numba_darknet.inference.network import Network
 from numba_darknet.inference.predictions import Item
+from numba_darknet.inference.sequences import SequenceTracker
 from numba_darknet.inference.side_by_side import detect_ahead
-from numba_darknet.plots.drawing import draw
+from numba_darknet.inference.tables import Table
+from numba_darknet.inference.video_frames import in_stored_pixels
+from numba_darknet.plots.drawing import Trails, draw
 from numba_darknet.postprocess.results import Detection
-from numba_darknet.system.background import Task, WorkBehind, read_ahead
+from numba_darknet.system.background import Task, WorkBehind
 from numba_darknet.system.interrupts import deferred_interrupts
-from numba_darknet.video.sources import Camera, Footage, Video
+from numba_darknet.tracking.tracker import WEAKEST, Tracker
+from numba_darknet.video.opening import frames_of
+from numba_darknet.video.sources import Footage
 
 if TYPE_CHECKING:
     from numba_darknet.video.frames import Frame
@@ -45,6 +51,8 @@ class Finding:
     size: tuple[int, int]
     seconds: float  # that the network took
     frame: "Frame | None"
+    tracker: Tracker | None = None  # of its sequence; later frames change it
+    trails: Trails | None = None
 
 
 class Watcher:
@@ -71,13 +79,18 @@ class DetectionJob:
     boxes_drawn: bool = True
     overwrite: bool = False
     is_futile: Callable[[], bool] = lambda: False  # whether nobody would get any more results
+    classes: Sequence[int] | None = None
+    tiles: bool = False
+    agnostic_nms: bool = False
+    tracking: SequenceTracker | None = None
+    tables: Sequence[Table] = ()
     unreadable: int = field(default=0, init=False)
     _frame_id: int = field(default=0, init=False)
 
     def run(self, items: Sequence[Item]) -> None:
         """Ctrl-C and its like complete the files, and then raise KeyboardInterrupt."""
         pictures = [item.source for item in items if isinstance(item.source, Path)]
-        is_drawn = any(item.drawing for item in items)
+        is_drawn = any(item.drawing or item.crops for item in items)
         read = partial(read_picture, channels=self.net.engine.graph.input.c, padded=not is_drawn)
         with (
             deferred_interrupts() as stopped,
@@ -103,9 +116,11 @@ class DetectionJob:
         except DarknetError as error:
             self._fail(error)
             return
-        found = self._report(item, pixels, *detected())
-        if item.drawing or item.labels:
-            saving.submit(self._save, pixels, found, item.drawing, item.labels)
+        finding = self._report(item, pixels, *detected())
+        if item.crops:
+            remove_old_crops(item.crops)
+        if item.drawing or item.labels or item.crops:
+            saving.submit(self._save, pixels, finding, item.drawing, item.labels)
 
     def _footage(
         self, item: Item, source: Footage, saving: WorkBehind, stopped: Callable[[], bool]
@@ -122,17 +137,19 @@ class DetectionJob:
                     item = predictions.with_own_names(item)
                     if item.labels:
                         make_folder(item.labels)
+                    if item.crops:
+                        remove_old_crops(item.crops)
                     if item.drawing:
                         writer = stack.enter_context(closing(VideoWriter(item.drawing, frame)))
                     encoding = stack.enter_context(WorkBehind(1, _MOST_UNSAVED))
                 self._frame_id = ids_before + frame.number
-                found = self._detect_in_frame(item, frame)
+                finding = self._detect_in_frame(item, frame)
                 labels = item.labels / f"{frame.number:06}.txt" if item.labels else None
                 still = Path(f"{item.stills}_{frame.number:08}.jpg") if item.stills else None
-                if labels or still:
-                    saving.submit(self._save, frame.pixels, found, still, labels)
+                if labels or still or item.crops:
+                    saving.submit(self._save, frame.pixels, finding, still, labels)
                 if item.drawing:
-                    image = saving.submit(self._draw, frame.pixels, found)
+                    image = saving.submit(self._draw, frame.pixels, finding)
                     encoding.submit(writer.add, frame, image.result)
                 is_late = time.perf_counter() - start >= (self.time_limit or np.inf)
                 if is_late or stopped() or self.is_futile():
@@ -152,16 +169,16 @@ class DetectionJob:
 
     def _timed_detect(self, net: Network, pixels: Pixels) -> Timed:
         start = time.perf_counter()
-        found = net.detect(pixels, self.thresh, self.nms, self.letterbox)
+        thresh = min(self.thresh, WEAKEST) if self.tracking else self.thresh
+        found = net.detect(
+            pixels, thresh, self.nms, self.letterbox, self.classes, self.tiles, self.agnostic_nms
+        )
         return found, time.perf_counter() - start
 
-    def _detect_in_frame(self, item: Item, frame: "Frame") -> list[Detection]:
+    def _detect_in_frame(self, item: Item, frame: "Frame") -> Finding:
         pixels, shown = frame.pixels, frame.as_shown()
         found, seconds = self._timed_detect(self.net, shown)
-        if shown is not pixels:
-            scales = np.tile(np.divide(pixels.shape[1::-1], shown.shape[1::-1]), 2)
-            found = [replace(one, xyxy=tuple((scales * one.xyxy).tolist())) for one in found]
-        return self._report(item, pixels, found, seconds, frame)
+        return self._report(item, pixels, in_stored_pixels(found, shown, pixels), seconds, frame)
 
     def _report(
         self,
@@ -170,25 +187,43 @@ class DetectionJob:
         found: list[Detection],
         seconds: float,
         frame: "Frame | None" = None,
-    ) -> list[Detection]:
+    ) -> Finding:
         found = [one for one in found if not is_hidden(one.name)]
+        size, tracker, trails = (pixels.shape[1], pixels.shape[0]), None, None
+        if self.tracking:
+            found = self.tracking.update(item.source, found, size)
+            tracker = self.tracking.current
+            trails = tracker.trails if item.drawing else None
         when = None if frame is None else float(frame.time)
         if self.json.is_wanted:
             self.json.add(predictions.frame_record(self._frame_id, item.name, found, when))
-        size = pixels.shape[1], pixels.shape[0]
-        self.watcher.found(Finding(item, found, size, seconds, frame))
-        return found
+        for table in self.tables:
+            table.add(self._frame_id, item.name, when, found)
+        self.watcher.found(finding := Finding(item, found, size, seconds, frame, tracker, trails))
+        return finding
 
-    def _draw(self, pixels: Pixels, found: list[Detection]) -> Pixels:
-        return draw(pixels, found if self.boxes_drawn else [])
+    def _draw(self, pixels: Pixels, finding: Finding) -> Pixels:
+        line = finding.tracker.line if finding.tracker else None
+        found = finding.detections if self.boxes_drawn else []
+        return draw(pixels, found, trails=finding.trails, line=line)
 
     def _save(
-        self, pixels: Pixels, found: list[Detection], drawing: Path | None, labels: Path | None
+        self, pixels: Pixels, finding: Finding, drawing: Path | None, labels: Path | None
     ) -> None:
         if drawing and self._may_write(drawing):
-            predictions.save_drawing(drawing, self._draw(pixels, found))
+            predictions.save_drawing(drawing, self._draw(pixels, finding))
         if labels and self._may_write(labels):
-            predictions.save_labels(labels, found)
+            predictions.save_labels(labels, finding.detections)
+        if finding.item.crops and finding.detections:
+            self._save_crops(pixels, finding, finding.item.crops)
+
+    def _save_crops(self, pixels: Pixels, finding: Finding, folder: Path) -> None:
+        make_folder(folder)
+        number = finding.frame.number if finding.frame else None
+        suffix = predictions.picture_suffix(finding.item.source)
+        for name, crop in cut_out(read_picture(pixels), finding.detections, number, suffix):
+            if self._may_write(folder / name):
+                predictions.save_drawing(folder / name, crop)
 
     def _may_write(self, path: Path) -> bool:
         """The files were checked at the start, but people correct labels while a long job runs."""
@@ -196,16 +231,3 @@ class DetectionJob:
             return True
         Place(path).warn("it was changed while this command ran, so it is kept as it is.")
         return False
-
-
-def frames_of(source: Footage, stopped: Callable[[], bool]) -> Generator["Frame"]:
-    from numba_darknet.video.live import read_camera
-    from numba_darknet.video.reading import read_video
-    from numba_darknet.video.remote import read_address
-
-    if isinstance(source, Video):
-        return read_ahead(read_video(source.path))
-    # Not ahead: a live frame that waits goes stale.
-    if isinstance(source, Camera):
-        return read_camera(source, stopped)
-    return read_address(source, stopped)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing
-from functools import partial
+from dataclasses import replace
 from typing import NoReturn, overload
 
 import numpy as np
@@ -11,23 +11,23 @@ from numpy.typing import ArrayLike, NDArray
 
 from numba_darknet import zoo
 from numba_darknet.data.batching import Pixels, is_many, read_batches
-from numba_darknet.data.resize import fit, fit_centre
+from numba_darknet.data.resize import fit_centre
 from numba_darknet.errors import Place
 from numba_darknet.formats.files import StrPath
-from numba_darknet.formats.names import number_names, read_names
-from numba_darknet.formats.pictures import Picture
-from numba_darknet.graph.graph import Graph
+from numba_darknet.formats.pictures import Picture, read_picture
 from numba_darknet.inference.arguments import fraction, input_rows, input_size, whole_number
+from numba_darknet.inference.classes import Classes, chosen_ids, class_names
 from numba_darknet.inference.engine import InferenceEngine
+from numba_darknet.inference.search import Search
+from numba_darknet.inference.video_frames import VideoFrame, detect_frames, footage_named
 from numba_darknet.model.calibration import GivenCalibration
-from numba_darknet.model.classifier import label_count, require_classifier
+from numba_darknet.model.classifier import require_classifier
 from numba_darknet.model.model import Model, read_graph
-from numba_darknet.postprocess.detections import as_detections, decode
-from numba_darknet.postprocess.nms import suppress
 from numba_darknet.postprocess.results import Detection, Label
 from numba_darknet.postprocess.top_k import along_ancestors, ranking
 from numba_darknet.system.forking import no_fork
 from numba_darknet.targets.choice import open_target
+from numba_darknet.tracking.tracker import WEAKEST, Tracker
 
 
 class Network:
@@ -85,7 +85,14 @@ class Network:
     # To a type checker a path and an array are iterables too, so one picture has to come first.
     @overload
     def detect(  # type: ignore[overload-overlap]
-        self, image: Picture, thresh: float = ..., nms: float = ..., letterbox: bool | None = ...
+        self,
+        image: Picture,
+        thresh: float = ...,
+        nms: float = ...,
+        letterbox: bool | None = ...,
+        classes: Classes | None = ...,
+        tiles: bool = ...,
+        agnostic_nms: bool = ...,
     ) -> list[Detection]: ...
     @overload
     def detect(
@@ -94,6 +101,9 @@ class Network:
         thresh: float = ...,
         nms: float = ...,
         letterbox: bool | None = ...,
+        classes: Classes | None = ...,
+        tiles: bool = ...,
+        agnostic_nms: bool = ...,
     ) -> list[list[Detection]]: ...
     def detect(
         self,
@@ -101,6 +111,9 @@ class Network:
         thresh: float = 0.25,
         nms: float = 0.45,
         letterbox: bool | None = None,
+        classes: Classes | None = None,
+        tiles: bool = False,
+        agnostic_nms: bool = False,
     ) -> list[Detection] | list[list[Detection]]:
         """The objects in a path, PIL image or RGB uint8 array, best first.
 
@@ -109,27 +122,43 @@ class Network:
 
         `thresh` is the confidence that a box must exceed. `nms` is the overlap above which the
         weaker of two boxes goes; 0 keeps all, as in Darknet. `letterbox` keeps the picture's
-        proportions; without it, the cfg's `letter_box` decides.
+        proportions; without it, the cfg's `letter_box` decides. `classes` are the names or numbers
+        to keep. With `agnostic_nms`, boxes of different classes suppress each other too, so that
+        one object has one class. `tiles` also looks at overlapping tiles at the picture's own
+        scale, `batch` at a time, which finds small objects in a large picture.
         """
-        engine, graph = self.engine, self.engine.graph
-        thresh, nms = fraction("thresh", thresh), fraction("nms", nms)
-        graph.require_detector()
-        letterbox = graph.net.letter_box if letterbox is None else letterbox
-        resize = partial(fit, letterbox=letterbox)
-        heads, power = [head.index for head in graph.heads], graph.heads[-1].distance_power()
-
-        results = []
+        search = self._search(thresh, nms, letterbox, classes, tiles, agnostic_nms)
         with closing(self._read(image)) as batches:
-            for pictures in batches:
-                with no_fork:
-                    outputs = engine.run(engine.resized(pictures, resize), heads)
-                    for index, picture in enumerate(pictures):
-                        values = [output[index] for output in outputs]
-                        size = picture.shape[1], picture.shape[0]
-                        found = decode(graph, values, thresh, size, letterbox, engine.model.origin)
-                        kept = suppress(found.boxes, found.scores, found.class_ids, nms, power)
-                        results.append(as_detections(found, kept, self.names, size))
+            results = [found for pictures in batches for found in search.run(pictures)]
         return results if is_many(image) else results[0]
+
+    def detect_video(
+        self,
+        source: StrPath | int,
+        thresh: float = 0.25,
+        nms: float = 0.45,
+        letterbox: bool | None = None,
+        classes: Classes | None = None,
+        tiles: bool = False,
+        agnostic_nms: bool = False,
+        *,
+        track: bool | Tracker = False,
+    ) -> Generator[VideoFrame]:
+        """The frames of a video file, an address or a camera's number, each with its detections.
+
+        With `track`, they are the detections that have a track, each with its `track_id`. `thresh`
+        is then what an object needs to start one. Give a `Tracker` of your own to set its options
+        and to read its counts; its `thresh` then holds. The other arguments are those of `detect`.
+        """
+        search = self._search(thresh, nms, letterbox, classes, tiles, agnostic_nms)
+        tracker = track if isinstance(track, Tracker) else Tracker(search.thresh) if track else None
+        if tracker:
+            search = replace(search, thresh=min(tracker.thresh, WEAKEST))
+
+        def detect(pixels: Pixels) -> list[Detection]:
+            return search.run([read_picture(pixels, self.engine.graph.input.c)])[0]
+
+        return detect_frames(footage_named(source), detect, tracker)
 
     @overload
     def classify(self, image: Picture, top: int = ...) -> list[Label]: ...  # type: ignore[overload-overlap]
@@ -157,6 +186,27 @@ class Network:
     def save(self, path: StrPath) -> None:
         """Writes a Darknet .weights file, with the arrays exactly as they were loaded."""
         self.engine.model.save(path)
+
+    def _search(
+        self,
+        thresh: float,
+        nms: float,
+        letterbox: bool | None,
+        classes: Classes | None,
+        tiles: bool,
+        agnostic_nms: bool,
+    ) -> Search:
+        graph = self.engine.graph
+        thresh, nms = fraction("thresh", thresh), fraction("nms", nms)
+        graph.require_detector()
+        if tiles and graph.recurrent:
+            raise Place("tiles").error(
+                "this network is recurrent, so it would take each tile for the next frame.",
+                "Detect without tiles.",
+            )
+        letterbox = graph.net.letter_box if letterbox is None else letterbox
+        wanted = None if classes is None else chosen_ids(classes, self.names)
+        return Search(self.engine, self.names, thresh, nms, letterbox, wanted, tiles, agnostic_nms)
 
     def _read(self, image: Picture | Iterable[Picture]) -> Generator[list[Pixels]]:
         graph = self.engine.graph
@@ -196,7 +246,8 @@ def load(
 
     `batch` and `size`, a width and a height, override the cfg's. `outputs` are the layers whose
     values `forward` returns: by default the detection heads, else the last layer before [cost].
-    `names` is a .names file or a list. `precision="int8"` needs `calibration`, a file that
+    `names` is a .names file or a list; by default, a .names file beside the weights or the cfg
+    that has their name. `precision="int8"` needs `calibration`, a file that
     `calibrate` has made for this cfg and these weights.
 
     `cfg` may be an official model's name, such as "yolov4-tiny", which brings its weights and
@@ -214,16 +265,4 @@ def load(
         layers = [whole_number("outputs", index, -count, count - 1) % count for index in outputs]
     model = Model(graph, weights, training=False)
     engine = InferenceEngine(model, target, batch, layers, given.ranges_for(model, target))
-    return Network(engine, class_names(graph, names))
-
-
-def class_names(graph: Graph, names: StrPath | Sequence[str] | None) -> list[str]:
-    classes = graph.classes or label_count(graph)
-    if names is None:
-        return number_names(classes)
-    if isinstance(names, str | os.PathLike):
-        return read_names(names, classes or None)
-    if classes and len(names) != classes:
-        cause = f"it holds {len(names)} names, but {graph.path} has {classes} classes."
-        raise Place("names").error(cause, "Give one name for each class.")
-    return [str(name) for name in names]
+    return Network(engine, class_names(graph, names, weights))

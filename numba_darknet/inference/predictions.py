@@ -1,4 +1,4 @@
-"""What `nd detect` saves: drawn pictures, label files and Darknet's JSON."""
+"""What `nd detect` saves: drawn pictures, label files, crops and Darknet's JSON."""
 
 import glob
 import math
@@ -16,6 +16,7 @@ from PIL import Image
 from numba_darknet.formats.files import StrPath, atomic_write
 from numba_darknet.formats.labels import label_path
 from numba_darknet.formats.outputs import is_replaceable, refuse_losses
+from numba_darknet.inference.crops import crops_in
 from numba_darknet.postprocess.results import Detection
 from numba_darknet.video.sources import Source, file_of
 
@@ -33,6 +34,7 @@ class Item:
     stills: str | None = None  # each drawn frame is saved as STILLS_00000001.jpg
     title: str | None = None  # the source as the user wrote it
     is_dated: bool = False  # its files are named by the time, and replace nothing
+    crops: Path | None = None  # a folder
 
     @property
     def name(self) -> str:
@@ -40,33 +42,44 @@ class Item:
 
 
 def plan_items(
-    sources: Sequence[Source], out: Path, *, drawings: bool = True, labels: bool = False
+    sources: Sequence[Source],
+    out: Path,
+    *,
+    drawings: bool = True,
+    labels: bool = False,
+    crops: bool = False,
 ) -> list[Item]:
     """Each source gets names of its own in `out`."""
     items = []
     for source, stem in zip(sources, _output_stems(sources, out), strict=True):
         if isinstance(source, Path):
-            endings = ".png" if source.suffix.lower() == ".png" else ".jpg", ".txt"
+            endings = picture_suffix(source), ".txt"
         else:
             endings = ".mp4", "-labels"
         drawing, label = (Path(f"{stem}{ending}") for ending in endings)
         item = Item(source, drawing if drawings else None, label if labels else None)
-        items.append(replace(item, is_dated=file_of(source) is None))
+        folder = Path(f"{stem}-crops") if crops else None
+        items.append(replace(item, is_dated=file_of(source) is None, crops=folder))
     return items
+
+
+def picture_suffix(source: Source) -> str:
+    return ".png" if isinstance(source, Path) and source.suffix.lower() == ".png" else ".jpg"
 
 
 def with_own_names(item: Item) -> Item:
     """Reserves a dated item's names, since two cameras may start in the same second."""
-    if not item.is_dated or not (first := item.drawing or item.labels):
+    if not item.is_dated or not (first := item.drawing or item.labels or item.crops):
         return item
-    stem = first.name.removesuffix(".mp4").removesuffix("-labels")
+    stem = first.name.removesuffix(".mp4").removesuffix("-labels").removesuffix("-crops")
     for number in count(1):
         name = stem if number == 1 else f"{stem}-{number}"
         drawing = item.drawing and item.drawing.with_stem(name)
         labels = item.labels and item.labels.with_name(f"{name}-labels")
+        crops = item.crops and item.crops.with_name(f"{name}-crops")
         try:
-            if labels:
-                labels.mkdir()
+            for folder in filter(None, (labels, crops)):
+                folder.mkdir()
             if drawing:
                 drawing.touch(exist_ok=False)
         except FileExistsError:
@@ -74,7 +87,7 @@ def with_own_names(item: Item) -> Item:
         except OSError:
             pass  # writing will tell why
         break
-    return replace(item, drawing=drawing, labels=labels)
+    return replace(item, drawing=drawing, labels=labels, crops=crops)
 
 
 def _output_stems(sources: Sequence[Source], out: Path) -> list[Path]:
@@ -105,6 +118,8 @@ def saved_files(items: Iterable[Item]) -> Iterator[Path]:
             yield item.labels
         elif item.labels:
             yield from sorted(item.labels.glob(f"{'[0-9]' * 6}*.txt"))
+        if item.crops:
+            yield from crops_in(item.crops)
         if item.stills:
             start = Path(f"{item.stills}_")
             yield from sorted(start.parent.glob(f"{glob.escape(start.name)}{'[0-9]' * 8}.jpg"))
@@ -163,6 +178,7 @@ def frame_record(
                     ("center_x", "center_y", "width", "height"), detection.box, strict=True
                 )
             },
+            **({} if detection.track_id is None else {"track_id": detection.track_id}),
         }
         for detection in detections
     ]

@@ -3,7 +3,8 @@
 import colorsys
 import math
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache, partial
 from typing import overload
 
@@ -11,19 +12,22 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from numba_darknet.errors import Place
 from numba_darknet.formats.files import StrPath
 from numba_darknet.formats.names import is_hidden
 from numba_darknet.formats.pictures import Picture, read_picture
-from numba_darknet.postprocess.results import Detection
+from numba_darknet.plots.label_layout import LabelLayout, Rectangle
+from numba_darknet.postprocess.results import Detection, detection_list
 from numba_darknet.system.forking import no_fork
 
-Rectangle = tuple[int, int, int, int]  # left, top, right, bottom; the last two are outside it
+Trails = Mapping[int, Sequence[tuple[float, float]]]
 Colour = tuple[int, int, int]
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 _SMALLEST_TEXT = 11
-_MOST_ARRANGED = 200  # past this many labels none is legible, wherever it goes
+_SMALLEST_SHARE = 1 / 200  # of a large picture's size, so that text is legible at a modest zoom
+_MOST_LABELS = 2000  # the best detections get them
+_LEGEND_SHARE = 1 / 4  # of the picture's width and height, at most
+_BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
 # Tried for names with letters that Pillow's own font lacks.
 _SYSTEM_FONTS = (
     "DejaVuSans.ttf",
@@ -36,25 +40,36 @@ _SYSTEM_FONTS = (
 
 @overload
 def draw(
-    image: NDArray[np.uint8], detections: Iterable[Detection], *, confidences: bool = ...
+    image: NDArray[np.uint8],
+    detections: Iterable[Detection],
+    *,
+    confidences: bool = ...,
+    trails: Trails | None = ...,
+    line: Sequence[float] | None = ...,
 ) -> NDArray[np.uint8]: ...
 @overload
 def draw(
-    image: StrPath | Image.Image, detections: Iterable[Detection], *, confidences: bool = ...
+    image: StrPath | Image.Image,
+    detections: Iterable[Detection],
+    *,
+    confidences: bool = ...,
+    trails: Trails | None = ...,
+    line: Sequence[float] | None = ...,
 ) -> Image.Image: ...
 def draw(
-    image: Picture, detections: Iterable[Detection], *, confidences: bool = True
+    image: Picture,
+    detections: Iterable[Detection],
+    *,
+    confidences: bool = True,
+    trails: Trails | None = None,
+    line: Sequence[float] | None = None,
 ) -> Image.Image | NDArray[np.uint8]:
     """An RGB copy of the picture, with a box and a label for each detection.
 
-    An array gives an array, and a path or a PIL image gives a PIL image.
+    An array gives an array, and a path or a PIL image gives a PIL image. In a crowd, labels are
+    shortened or left out, so that they cover no object. `trails` and `line` are a `Tracker`'s.
     """
-    found = list(detections) if isinstance(detections, Iterable) else None
-    if found is None or not all(isinstance(one, Detection) for one in found):
-        raise Place("detections").error(
-            "it is not a list of Detections.", "Give what detect() returned for this one picture."
-        )
-    pixels = _drawn(image, found, confidences)
+    pixels = _drawn(image, detection_list(detections), confidences, trails, line)
     return pixels if isinstance(image, np.ndarray) else Image.fromarray(pixels)
 
 
@@ -67,34 +82,92 @@ def draw_detections(
 
 @no_fork
 def _drawn(
-    picture: Picture, detections: Sequence[Detection], confidences: bool
+    picture: Picture,
+    detections: Sequence[Detection],
+    confidences: bool,
+    trails: Trails | None = None,
+    line: Sequence[float] | None = None,
 ) -> NDArray[np.uint8]:
-    pixels = read_picture(picture).copy()
+    pixels = read_picture(picture)
     height, width, _ = pixels.shape
-    scale = math.sqrt(width * height)
-    line, text_size = max(1, round(scale / 280)), max(_SMALLEST_TEXT, round(scale / 42))
     best_first = sorted(detections, key=lambda detection: -detection.confidence)
     shown = [
         (detection, box)
         for detection in best_first
         if not is_hidden(detection.name) and (box := _visible_part(detection, (width, height)))
     ]
-    # Many boxes have the same label, which is then made and kept only once.
-    label_of = cache(partial(_label, size=text_size, room=width))
-    labels, taken = [], list[Rectangle]()
-    for detection, box in shown:
-        share = f": {detection.confidence:.0%}" if confidences else ""
-        labels.append(label := label_of(detection.class_id, detection.name, share))
-        avoided = taken if len(taken) < _MOST_ARRANGED else []
-        taken.append(_place_label(box, (label.shape[1], len(label)), (width, height), avoided))
-    # Labels go over boxes, and the more confident over the less.
-    for detection, (left, top, right, bottom) in reversed(shown):
+    scale = math.sqrt(width * height)
+    pixels = _with_tracks(pixels, shown, trails or {}, line) if trails or line else pixels.copy()
+    # Labels go over boxes, and the more confident box over the less.
+    for detection, box in reversed(shown):
+        (left, top, right, bottom), edge = box, _edge_width(box, scale)
         area, colour = pixels[top:bottom, left:right], _shades(detection.class_id)[0]
-        area[:line] = area[-line:] = area[:, :line] = area[:, -line:] = colour
-    for (left, top, right, bottom), label in zip(taken[::-1], labels[::-1], strict=True):
-        area = pixels[top:bottom, left:right]
-        area[...] = label[: len(area), : area.shape[1]]
+        area[:edge] = area[-edge:] = area[:, :edge] = area[:, -edge:] = colour
+    for (left, top, right, bottom), label in _labels(shown, (width, height), confidences):
+        pixels[top:bottom, left:right] = label
     return pixels
+
+
+def _edge_width(box: Rectangle, scale: float) -> int:
+    return max(1, round(min(scale / 280, max(_extent(box) / 40, scale / 1200))))
+
+
+def _extent(box: Rectangle) -> float:
+    return math.sqrt((box[2] - box[0]) * (box[3] - box[1]))
+
+
+def _with_tracks(
+    pixels: NDArray[np.uint8],
+    shown: Sequence[tuple[Detection, Rectangle]],
+    trails: Trails,
+    line: Sequence[float] | None,
+) -> NDArray[np.uint8]:
+    image = Image.fromarray(pixels)
+    pen, scale = ImageDraw.Draw(image), math.sqrt(image.width * image.height)
+    if line:
+        width = max(1, round(scale / 280))
+        pen.line(list(line), _BLACK, width + 2)
+        pen.line(list(line), _WHITE, width)
+    for detection, box in reversed(shown):
+        if detection.track_id is not None and (trail := trails.get(detection.track_id)):
+            pen.line(list(trail), class_colour(detection.class_id), _edge_width(box, scale))
+    return np.array(image)
+
+
+def _labels(
+    shown: Sequence[tuple[Detection, Rectangle]], picture: tuple[int, int], confidences: bool
+) -> Iterator[tuple[Rectangle, NDArray[np.uint8]]]:
+    """Each box gets the fullest label that has room. A legend names the classes that got none."""
+    scale = math.sqrt(picture[0] * picture[1])
+    smallest = max(_SMALLEST_TEXT, round(scale * _SMALLEST_SHARE))
+    # One size for all, which suits the picture and its typical object.
+    typical = float(np.median([_extent(box) for _, box in shown])) if shown else 0
+    usual = max(smallest, round(min(scale / 42, typical / 5)))
+    # Many boxes have the same label, which is then made and kept only once.
+    label_of = cache(partial(_label, room=picture[0]))
+    layout = LabelLayout([box for _, box in shown], picture)
+    unnamed = Counter((detection.class_id, detection.name) for detection, _ in shown)
+    for index, (detection, _) in enumerate(shown[:_MOST_LABELS]):
+        name, share = detection.name, f": {detection.confidence:.0%}" if confidences else ""
+        track = "" if detection.track_id is None else f" #{detection.track_id}"
+        forms = [(name, track + share, usual), (name, track, usual), (name, track, smallest)]
+        forms += [(str(detection.track_id), "", smallest)] if track else []
+        for text, ending, size in dict.fromkeys(forms):
+            label = label_of(detection.class_id, text, ending, size)
+            if spot := layout.place(index, (label.shape[1], len(label))):
+                if text == name:
+                    del unnamed[detection.class_id, name]
+                yield spot, label
+                break
+    room = round(picture[0] * _LEGEND_SHARE), round(picture[1] * _LEGEND_SHARE)
+    most = room[1] // len(label_of(0, "0", "", usual)) if unnamed else 0
+    entries = [_label(*kind, "", usual, room[0]) for kind, _ in unnamed.most_common(most)]
+    if entries := [entry for entry in entries if entry.shape[1] <= picture[0] // 2]:
+        extent = max(entry.shape[1] for entry in entries), sum(map(len, entries))
+        left, top, _, _ = layout.emptiest_corner(extent)
+        for entry in entries:
+            x = left and picture[0] - entry.shape[1]
+            yield (x, top, x + entry.shape[1], top := top + len(entry)), entry
 
 
 def _label(class_id: int, name: str, share: str, size: int, room: int) -> NDArray[np.uint8]:
@@ -141,7 +214,7 @@ def class_colour(class_id: int) -> Colour:
 def _text_colour(colour: Colour) -> Colour:
     """Black or white, whichever has more contrast by WCAG's formula."""
     red, green, blue = ((value / 255) ** 2.2 for value in colour)
-    return (0, 0, 0) if 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.18 else (255, 255, 255)
+    return _BLACK if 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.18 else _WHITE
 
 
 def _visible_part(detection: Detection, size: tuple[int, int]) -> Rectangle | None:
@@ -151,31 +224,6 @@ def _visible_part(detection: Detection, size: tuple[int, int]) -> Rectangle | No
     left, top = math.floor(max(left, 0)), math.floor(max(top, 0))
     right, bottom = math.ceil(min(right, width)), math.ceil(min(bottom, height))
     return left, top, max(right, left + 1), max(bottom, top + 1)
-
-
-def _place_label(
-    box: Rectangle, size: tuple[int, int], picture: tuple[int, int], taken: list[Rectangle]
-) -> Rectangle:
-    """The first spot on the box's edge that is free, else the least covered."""
-    (left, top, right, bottom), (width, height) = box, size
-    rows = [top - height, top, bottom, bottom - height]
-    rows += [y for y in (top + height, top + 2 * height) if y + height <= bottom]
-    spots = []
-    for y in rows:
-        for x in (left, right - width):
-            inside_x = max(0, min(x, picture[0] - width))
-            inside_y = max(0, min(y, picture[1] - height))
-            spot = inside_x, inside_y, inside_x + width, inside_y + height
-            covered = sum(_shared_area(spot, other) for other in taken)
-            if not covered:
-                return spot
-            spots.append((covered, spot))
-    return min(spots)[1]
-
-
-def _shared_area(a: Rectangle, b: Rectangle) -> int:
-    width, height = min(a[2], b[2]) - max(a[0], b[0]), min(a[3], b[3]) - max(a[1], b[1])
-    return width * height if width > 0 and height > 0 else 0
 
 
 @lru_cache(maxsize=1024)

@@ -1,7 +1,9 @@
 """What a network finds in a picture."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+
+from numba_darknet.errors import Place
 
 
 @dataclass(frozen=True)
@@ -16,11 +18,14 @@ class Detection:
     reach over the edges."""
     xyxy: tuple[float, float, float, float]
     """Left, top, right and bottom, in pixels, clipped to the picture."""
+    track_id: int | None = None
+    """The object's id through a video, which a `Tracker` gives."""
 
     def __repr__(self) -> str:
         box = ", ".join(f"{value:z.3f}" for value in self.box)
         xyxy = ", ".join(f"{value:z.1f}" for value in self.xyxy)
-        return f"Detection({_named(self)}, box=({box}), xyxy=({xyxy}))"
+        track = "" if self.track_id is None else f", track_id={self.track_id}"
+        return f"Detection({_named(self)}, box=({box}), xyxy=({xyxy}){track})"
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,16 @@ class Label:
 
     def __repr__(self) -> str:
         return f"Label({_named(self)})"
+
+
+def detection_list(detections: Iterable[Detection]) -> list[Detection]:
+    """Checks what a caller gives as one picture's detections."""
+    found = list(detections) if isinstance(detections, Iterable) else None
+    if found is None or not all(isinstance(one, Detection) for one in found):
+        raise Place("detections").error(
+            "it is not a list of Detections.", "Give what detect() returned for this one picture."
+        )
+    return found
 
 
 def corners(box: Sequence[float], size: tuple[int, int]) -> tuple[float, float, float, float]:

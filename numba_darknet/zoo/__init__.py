@@ -1,6 +1,7 @@
 """The official models, by name. The catalogue is not imported for callers who give files."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from numba_darknet.formats.files import StrPath
 from numba_darknet.zoo.given import Files as Files
@@ -42,3 +43,10 @@ def resolve_start(
 
 def _are_files(cfg: StrPath, weights: StrPath | None) -> bool:
     return is_file(cfg) and (weights is None or is_file(weights))
+
+
+def is_cached(path: Path) -> bool:
+    """Whether it lies among the official models' files."""
+    from numba_darknet.zoo.folder import models_folder
+
+    return path.absolute().parent == models_folder()

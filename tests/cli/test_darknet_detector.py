@@ -147,9 +147,10 @@ def test_predictions_jpg_is_not_drawn_over_itself(darknet):
 
 def test_darknets_detect_takes_its_names_from_coco_data(darknet):
     line = "detect dots.cfg dots.weights set/a7.png -thresh .9"
+    Path("dots.names").rename("colours.names")
     assert darknet(line).out.splitlines()[1:] == ["0: 100%"]
     Path("cfg").mkdir()
-    Path("cfg/coco.data").write_text("names=dots.names")
+    Path("cfg/coco.data").write_text("names=colours.names")
     assert darknet(line).out.splitlines()[1:] == ["red: 100%"]
     assert "green: 88%" in darknet("detect dots.cfg dots.weights", b"set/a7.png").out
     assert Path("predictions.jpg").exists()

@@ -60,6 +60,7 @@ def test_the_table_gives_pixels_and_keeps_names_as_they_are(detect):
 
 
 def test_classes_are_numbers_without_names_and_thresh_filters(detect):
+    Path("dots.names").unlink()
     assert names_in(detect("in/a.png", "--json", "-").out) == [["0", "1"]]
     assert names_in(detect("in/a.png", "--json", "-", "--thresh", "0.9").out) == [["0"]]
 
@@ -150,5 +151,5 @@ def test_ctrl_c_keeps_the_results_so_far(detect, monkeypatch):
     monkeypatch.setattr(Network, "detect", interrupt_on_black)
     status, out, _ = detect("in", "--json", "-")
     assert status == 130
-    assert names_in(out) == [["0", "1"]]
+    assert names_in(out) == [["red", "green"]]
     assert Path("predictions/a.png").exists()

@@ -74,3 +74,22 @@ def test_draw_returns_the_kind_of_picture_that_it_was_given(tmp_path):
 def test_draw_explains_what_is_no_list_of_detections(wrong):
     with pytest.raises(nd.DarknetError, match="this one picture"):
         nd.draw(GREY, wrong)
+
+
+def test_labels_leave_a_crowd_in_sight():
+    picture = np.full((600, 800, 3), 128, np.uint8)
+    corners = [(x, y) for x in range(0, 780, 33) for y in range(0, 580, 33)]
+    pixels = drawn(*(found((x, y, x + 30, y + 30), "person") for x, y in corners), picture=picture)
+    in_sight = [(pixels[y + 1 : y + 29, x + 1 : x + 29] == 128).mean() for x, y in corners]
+    assert np.percentile(in_sight, 2) > 0.7  # the legend may lie on a few
+    assert ink(pixels) > 0
+
+
+def test_an_id_a_trail_and_the_line_are_drawn():
+    cat = Detection(0, "cat", 0.9, (0, 0, 0, 0), (100, 100, 200, 250), track_id=7)
+    assert ink(drawn(cat)) > ink(drawn(found(cat.xyxy)))
+    trails = {7: [(20, 175), (150, 175)], 8: [(20, 20), (90, 20)]}
+    pixels = nd.draw(GREY, [cat], trails=trails, line=(300, 0, 300, 300))
+    assert tuple(pixels[175, 50]) == class_colour(0)
+    assert tuple(pixels[20, 50]) == (128, 128, 128)
+    assert tuple(pixels[150, 300]) == (255, 255, 255)

@@ -1,0 +1,78 @@
+"""From pixels to detections: resize, run, decode and suppress, for a whole picture or in tiles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from numba_darknet.data.batching import Pixels
+from numba_darknet.data.resize import Size, fit
+from numba_darknet.graph.head import Candidates
+from numba_darknet.inference.engine import InferenceEngine
+from numba_darknet.postprocess.detections import as_detections, decode
+from numba_darknet.postprocess.nms import suppress
+from numba_darknet.postprocess.results import Detection
+from numba_darknet.postprocess.seams import merge_views
+from numba_darknet.postprocess.tiling import needs_tiles, tiles_of
+from numba_darknet.system.forking import no_fork
+
+TILE_BATCH = 4  # for the commands; in Python the network's own batch holds
+
+
+@dataclass(frozen=True)
+class Search:
+    """The checked arguments of `Network.detect`."""
+
+    engine: InferenceEngine
+    names: Sequence[str]
+    thresh: float
+    nms: float
+    letterbox: bool
+    class_ids: Sequence[int] | None
+    tiles: bool
+    agnostic: bool
+
+    def run(self, pictures: Sequence[Pixels]) -> list[list[Detection]]:
+        results = []
+        wholes = self._boxes(pictures, self.letterbox)
+        for picture, found in zip(pictures, wholes, strict=True):
+            found = self._with_tiles(picture, found) if self.tiles else found
+            kept = np.arange(len(found.scores))
+            if self.class_ids is not None:
+                kept = kept[np.isin(found.class_ids, self.class_ids)]
+            results.append(as_detections(found, kept, self.names, _size(picture)))
+        return results
+
+    @no_fork
+    def _boxes(self, pictures: Sequence[Pixels], letterbox: bool) -> list[Candidates]:
+        """For each picture, the boxes that survive suppression, best first."""
+        engine, graph = self.engine, self.engine.graph
+        x = engine.resized(pictures, partial(fit, letterbox=letterbox))
+        outputs = engine.run(x, [head.index for head in graph.heads])
+        power, results = graph.heads[-1].distance_power(), []
+        for index, picture in enumerate(pictures):
+            values = [output[index] for output in outputs]
+            found = decode(
+                graph, values, self.thresh, _size(picture), letterbox, engine.model.origin
+            )
+            groups = np.zeros_like(found.class_ids) if self.agnostic else found.class_ids
+            kept = suppress(found.boxes, found.scores, groups, self.nms, power)
+            results.append(Candidates(found.boxes[kept], found.scores[kept], found.class_ids[kept]))
+        return results
+
+    def _with_tiles(self, picture: Pixels, whole: Candidates) -> Candidates:
+        tile = self.engine.graph.input.w, self.engine.graph.input.h
+        if not needs_tiles(picture, tile):
+            return whole
+        tiles, windows, found = tiles_of(picture, tile), [(0, 0, *_size(picture))], [whole]
+        while batch := list(islice(tiles, self.engine.rows)):
+            windows += [window for window, _ in batch]
+            # With a letterbox, the tiles of a narrow picture keep their scale too.
+            found += self._boxes([pixels for _, pixels in batch], letterbox=True)
+        return merge_views(windows, found, _size(picture), self.nms, self.agnostic)
+
+
+def _size(picture: Pixels) -> Size:
+    return picture.shape[1], picture.shape[0]
