@@ -48,7 +48,7 @@ def detected(capsys, *arguments):
         (f"--thresh 0.5 --cpu {NAME} --nms=0.3 --out yolov4 -- red.png", ["person"], None),
         (f"{NAME} {NAME} red.png", ["person"], [CFG_FILE, FILE]),
         (f"own.cfg {NAME} red.png", ["person"], [FILE]),
-        (f"{NAME} own.weights red.png", ["0"], [CFG_FILE]),
+        (f"{NAME} own.weights red.png", ["c0"], [CFG_FILE]),  # from own.names
         (f"{NAME} red.png --names own.names", ["c0"], [CFG_FILE, FILE]),
     ],
 )
