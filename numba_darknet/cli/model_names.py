@@ -42,6 +42,8 @@ class ModelCommand(TyperCommand):
             from numba_darknet.training.settings import parse_assignments
 
             return zoo.resolve_start(cfg, weights, parse_assignments(given["assignments"]))
+        if given.get("calibration") and not weights:  # it is for the trained ones, not random ones
+            return zoo.resolve(cfg)
         # Where classes are shown, the weights stay a name: loading it brings the class names.
         return zoo.resolve_paths(cfg, None if "names" in given else weights)
 

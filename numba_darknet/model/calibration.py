@@ -97,7 +97,8 @@ class GivenCalibration:
             raise self._error(f"it was made for other layers than those of {self._cfg}.")
         if content.weights_sha256 != weights_digest(model):
             if model.origin is None:
-                raise self._error("it was made for trained weights, but none are given.")
+                cause = "it was made for a weights file, but none is given."
+                raise Place(self._path).error(cause, "Give that file after the cfg.")
             raise self._error(f"it was made for other weights than {model.origin}.")
         channels = {index: count for index, (count, _) in quantisable_layers(graph).items()}
         for index, ranges in content.ranges.items():

@@ -150,6 +150,18 @@ def test_a_classifier_is_calibrated_by_its_best_class(tmp_path):
     assert 0 < report.change.mean_change == pytest.approx(np.mean(changes), rel=1e-3)
 
 
+@pytest.mark.slow
+def test_a_recurrent_network_on_grey_pictures_is_calibrated(tmp_path):
+    net = NET.replace("channels=3", "channels=1\ntime_steps=2")
+    crnn = "[crnn]\nsize=1\noutput=64\nhidden=8\nactivation=leaky\n"
+    files = write_network(tmp_path, net + WIDE + crnn + WIDE + HEAD + "[avgpool]\n[softmax]\n")
+    assert nd.calibrate(*files, photos(8), FILE).int8_layers == [2, 3]
+    nets = nd.load(*files, device="cpu"), nd.load(*files, precision="int8", calibration=FILE)
+    exact, narrow = ([best.confidence for (best,) in n.classify(photos(3), top=1)] for n in nets)
+    assert narrow != exact
+    assert narrow == pytest.approx(exact, abs=0.01)
+
+
 def test_one_picture_will_do_with_a_warning(tmp_path):
     files = write_network(tmp_path)
     with pytest.warns(nd.DarknetWarning, match="with only 1 picture, "):

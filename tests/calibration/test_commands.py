@@ -109,6 +109,10 @@ def test_every_command_that_infers_takes_a_calibration_and_never_replaces_it(
     assert FILE.read_bytes() == before
 
 
+def test_a_calibration_needs_its_weights(run):
+    assert "Give that file after the cfg" in run("bench", "net.cfg", *INT8).err
+
+
 def test_training_takes_no_calibration(run):
     assert "--calibration" in run("train", "net.data", "net.cfg", "--calibration", FILE).err
     assert "inference only" in run("bench", *FILES, "--train", "--calibration", FILE).err
@@ -181,3 +185,4 @@ def test_a_model_name_stands_for_both_files(run, tmp_path, monkeypatch):
             nd.load("yolov7-tiny", precision="int8")
         assert run("calibrate", "yolov7-tiny", "photos", "--out", FILE).status == 0
         assert run("detect", "yolov7-tiny", "photos", "--no-draw", *INT8).status == 0
+        assert run("bench", "yolov7-tiny", "--seconds", 0, *INT8).status == 0
