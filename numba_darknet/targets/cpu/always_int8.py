@@ -22,13 +22,14 @@ def weight_bits(machine: Machine) -> int:
 class AlwaysInt8(CpuTarget):
     """Every product with ranges runs in int8, quicker or not, and all others in float32.
 
-    All instructions whose weights have those `bits` give the same sums, so it takes the quickest.
+    All instructions whose weights have those `bits` give the same sums, so it takes the host's.
     """
 
     def __init__(self, threads: int | None, bits: int) -> None:
         super().__init__(threads)
         wanted = _DOTS[bits]
-        own = (k for k, _ in self.machine.dots if k.calibrated and k.largest >= wanted.largest)
+        # AMX takes only some numbers of channels.
+        own = (k for k, _ in self.machine.dots if k.largest >= wanted.largest and not k.matrix)
         self._dot = replace(next(own, wanted.marked(MODELLED)), largest=wanted.largest)
 
     def takes(self, channels: int, taps: int) -> bool:
