@@ -26,6 +26,9 @@ Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 _SMALLEST_TEXT = 11
 _SMALLEST_SHARE = 1 / 200  # of a large picture's size, so that text is legible at a modest zoom
 _MOST_LABELS = 2000  # the best detections get them
+_LABELS_SHARE = 0.08  # of the picture, for all labels together
+_FEW_LABELS_PIXELS = 5000  # which even a small picture can spare
+_FORMS = 4
 _LEGEND_SHARE = 1 / 4  # of the picture's width and height, at most
 _BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
 # Tried for names with letters that Pillow's own font lacks.
@@ -147,16 +150,20 @@ def _labels(
     label_of = cache(partial(_label, room=picture[0]))
     layout = LabelLayout([box for _, box in shown], picture)
     unnamed = Counter((detection.class_id, detection.name) for detection, _ in shown)
-    for index, (detection, _) in enumerate(shown[:_MOST_LABELS]):
-        name, share = detection.name, f": {detection.confidence:.0%}" if confidences else ""
-        track = "" if detection.track_id is None else f" #{detection.track_id}"
-        forms = [(name, track + share, usual), (name, track, usual), (name, track, smallest)]
-        forms += [(str(detection.track_id), "", smallest)] if track else []
-        for text, ending, size in dict.fromkeys(forms):
-            label = label_of(detection.class_id, text, ending, size)
-            if spot := layout.place(index, (label.shape[1], len(label))):
-                if text == name:
-                    del unnamed[detection.class_id, name]
+    choices = [_forms(one, confidences, usual, smallest) for one, _ in shown[:_MOST_LABELS]]
+    # All labels start from the same form: the fullest with which they stay within their share.
+    spare = max(_LABELS_SHARE * scale**2, _FEW_LABELS_PIXELS)
+    for _ in range(_FORMS - 1):
+        if sum(label_of(*forms[0]).size for forms in choices) / 3 > spare:
+            choices = [forms[1:] for forms in choices]
+    for index, forms in enumerate(choices):
+        detection = shown[index][0]
+        for form in dict.fromkeys(forms):
+            height, width, _ = (label := label_of(*form)).shape
+            if width * height <= spare and (spot := layout.place(index, (width, height))):
+                spare -= width * height
+                if form[1] == detection.name:
+                    del unnamed[detection.class_id, detection.name]
                 yield spot, label
                 break
     room = round(picture[0] * _LEGEND_SHARE), round(picture[1] * _LEGEND_SHARE)
@@ -168,6 +175,21 @@ def _labels(
         for entry in entries:
             x = left and picture[0] - entry.shape[1]
             yield (x, top, x + entry.shape[1], top := top + len(entry)), entry
+
+
+def _forms(
+    detection: Detection, confidences: bool, usual: int, smallest: int
+) -> list[tuple[int, str, str, int]]:
+    """The arguments of `_label` for ever smaller labels. A tracked object's last is its id."""
+    class_id, name, track_id = detection.class_id, detection.name, detection.track_id
+    share = f": {detection.confidence:.0%}" if confidences else ""
+    track = "" if track_id is None else f" #{track_id}"
+    return [
+        (class_id, name, track + share, usual),
+        (class_id, name, track, usual),
+        (class_id, name, track, smallest),
+        (class_id, name if track_id is None else str(track_id), "", smallest),
+    ]
 
 
 def _label(class_id: int, name: str, share: str, size: int, room: int) -> NDArray[np.uint8]:

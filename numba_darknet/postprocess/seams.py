@@ -21,14 +21,14 @@ from numba_darknet.postprocess.overlap import Floats, edges, iou, share_inside
 from numba_darknet.postprocess.tiling import Window
 
 # A box is cut if it ends within this share of its tile, plus that share of itself, from the edge.
-_EDGE_OF_TILE, _EDGE_OF_BOX = 0.015, 0.12
-_AGREEMENT = 0.75  # the IoU of two pieces, within the area that both tiles see
-_CUT_WEIGHT = 0.6
+_EDGE_OF_TILE, _EDGE_OF_BOX = 0.015, 0.08
+_AGREEMENT = 0.85  # the IoU of two pieces, within the area that both tiles see
+_CUT_WEIGHT = 0.35
 _INSIDE = 0.6  # the share of a box that must lie in another for it to be a part of that one
 _SMALLEST_PART = 0.05  # of the other's area; a whole box that is smaller is an object of its own
 # Two boxes of a class are one object if their IoU exceeds this share of the NMS threshold, and
 _UNSEEN = 0.5  # no view has seen both, or
-_SEEN_ONCE = 0.73  # only one view has, or
+_SEEN_ONCE = 0.76  # only one view has, or
 _NESTED = 0.85  # one lies inside the other.
 _USUAL_NMS = 0.45  # views must be merged even where suppression is turned off
 _NO_NUMBER = 1 << 30  # of views is enough
@@ -141,7 +141,7 @@ def _averaged(boxes: _Boxes, nms: float) -> _Averages:
     firsts, groups = np.unique(np.array(leaders, np.intp), return_inverse=True)
     support = np.bincount(groups, weights).astype(float)
     # A cut side says nothing about where the object ends. It stands only if all are cut there.
-    votes = np.where(boxes.is_cut, 0, weights)
+    votes = np.where(boxes.is_cut, 0, weights**2)
     is_cut = np.array([np.bincount(groups, side) == 0 for side in votes])
     votes[:, firsts] += is_cut
     sums = (
@@ -162,11 +162,11 @@ def _averaged(boxes: _Boxes, nms: float) -> _Averages:
 def _without_parts(averages: _Averages, nms: float, agnostic: bool) -> _Boxes:
     """Of a part and its whole, the one with more support stays.
 
-    Support is weighed by size, since more tiles see a small box. Without that, a dog's head would
+    Support is weighed by area, since more tiles see a small box. Without that, a dog's head would
     outvote the dog.
     """
     areas = _with_areas(averages.boxes.corners)
-    order = (-averages.support * np.sqrt(areas[4])).argsort(kind="stable")
+    order = (-averages.support * areas[4]).argsort(kind="stable")
     boxes, areas = averages.boxes.taken(order), areas[:, order]
     views = [averages.views[index] for index in order.tolist()]
     i, j = _rivals(boxes, agnostic)

@@ -25,7 +25,11 @@ _NEW_TRACK_IOU = 0.3
 _OTHER_CLASS_IOU = 0.6
 _OTHER_CLASS_WEIGHT = 0.9  # so little less that a clearly more confident class takes over
 _DIP = 0.6  # below this share of a track's own confidence, a detection is weak for that track
-_SAME_OBJECT_IOU = 0.7
+# A detection is a double if it has this IoU with a better one of another class. Within a class, it
+# is one if this share of the smaller box lies in the larger, which is at most this much larger.
+_DOUBLE_IOU = 0.7
+_DOUBLE_INSIDE = 0.9
+_DOUBLE_GROWTH = 6
 # In the last round a false alarm could lead a track astray. So the detection must be like the
 # track in shape and in confidence.
 _ENLARGEMENT = 2.5
@@ -47,11 +51,12 @@ class _Pairs(NamedTuple):
     first: Indices
     second: Indices
     iou: Floats
+    inside: Floats  # the share of the smaller box that lies in the larger
     likeness: Floats  # of their widths times that of their heights; 1 for the same shape
 
 
-def associate(tracks: Boxes, found: Boxes) -> tuple[Indices, Indices]:
-    """The tracks that go on, and their detections."""
+def associate(tracks: Boxes, found: Boxes) -> tuple[Indices, Indices, Indices]:
+    """The tracks that go on, their detections, and the detections that start a track."""
     matches = np.full(len(tracks.scores), -1, np.intp)
     is_free = np.ones(len(found.scores), np.bool_)
 
@@ -61,7 +66,7 @@ def associate(tracks: Boxes, found: Boxes) -> tuple[Indices, Indices]:
             i, j = best_matching(i[pairs], j[pairs], weights[pairs])
             matches[i], is_free[j] = j, False
 
-    i, j, iou, likeness = _pairs(tracks.boxes, found.boxes)
+    i, j, iou, _, likeness = _pairs(tracks.boxes, found.boxes)
     is_alike = tracks.class_ids[i] == found.class_ids[j]
     weights = iou * likeness**2 * (1 + found.scores[j])
     weights[~is_alike] *= _OTHER_CLASS_WEIGHT
@@ -74,28 +79,35 @@ def associate(tracks: Boxes, found: Boxes) -> tuple[Indices, Indices]:
 
     lost, left = (matches < 0).nonzero()[0], (is_free & found.is_sure).nonzero()[0]
     if len(lost) and len(left):
-        i, j, iou, likeness = _pairs(tracks.boxes[:, lost], found.boxes[:, left], _ENLARGEMENT)
+        i, j, iou, _, likeness = _pairs(tracks.boxes[:, lost], found.boxes[:, left], _ENLARGEMENT)
         i, j = lost[i], left[j]
         is_alike = (tracks.class_ids[i] == found.class_ids[j]) & (likeness > _LEAST_LIKENESS)
         is_alike &= found.scores[j] > _LEAST_CONFIDENCE_SHARE * tracks.scores[i]
         match(i, j, iou * likeness, is_alike & (iou > _ENLARGED_IOU))
+
+    # A double neither starts a track nor helps a new one to its id.
+    is_held = np.zeros_like(is_free)
+    is_held[matches[tracks.is_sure & (matches >= 0)]] = True
+    is_double = _doubles(found, is_held)
     continued = (matches >= 0).nonzero()[0]
-    return continued, matches[continued]
+    continued = continued[~is_double[matches[continued]]]
+    return continued, matches[continued], (is_free & found.is_sure & ~is_double).nonzero()[0]
 
 
-def newcomers(found: Boxes, matched: Indices) -> Indices:
-    """The confident detections that are left, but for an object's second class."""
-    is_new = found.is_sure.copy()
-    is_new[matched] = False
-    new = is_new.nonzero()[0]
-    if len(new) and (found.class_ids != found.class_ids[0]).any():
-        i, j, iou, _ = _pairs(found.boxes[:, new], found.boxes)
-        i, rank = new[i], found.scores.copy()
-        rank[matched] = np.inf
-        is_second = (rank[j] > rank[i]) | ((rank[j] == rank[i]) & (j < i))
-        is_second &= (found.class_ids[i] != found.class_ids[j]) & (iou > _SAME_OBJECT_IOU)
-        is_new[i[is_second]] = False
-    return is_new.nonzero()[0]
+def _doubles(found: Boxes, is_held: Flags) -> Flags:
+    """Second boxes of an object: with another class, around a part of it, or around it and more.
+
+    A detection that a confirmed track holds is no double, and is better than any other.
+    """
+    is_double, others = np.zeros_like(is_held), (~is_held).nonzero()[0]
+    if len(others):
+        i, j, iou, inside, likeness = _pairs(found.boxes[:, others], found.boxes)
+        i, rank = others[i], np.where(is_held, np.inf, found.scores)
+        is_worse = (rank[j] > rank[i]) | ((rank[j] == rank[i]) & (j < i))
+        is_nested = (inside > _DOUBLE_INSIDE) & (likeness > 1 / _DOUBLE_GROWTH)
+        is_alike = found.class_ids[i] == found.class_ids[j]
+        is_double[i[is_worse & np.where(is_alike, is_nested, iou > _DOUBLE_IOU)]] = True
+    return is_double
 
 
 def _pairs(first: Floats, second: Floats, enlargement: float = 1) -> _Pairs:
@@ -111,4 +123,5 @@ def _pairs(first: Floats, second: Floats, enlargement: float = 1) -> _Pairs:
     shared = np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2])
     a, b = a[2:] - a[:2], b[2:] - b[:2]
     area, ratios = shared[0] * shared[1], np.minimum(a, b) / np.maximum(a, b)
-    return _Pairs(i, j, area / (a[0] * a[1] + b[0] * b[1] - area), ratios[0] * ratios[1])
+    a, b = a[0] * a[1], b[0] * b[1]
+    return _Pairs(i, j, area / (a + b - area), area / np.minimum(a, b), ratios[0] * ratios[1])

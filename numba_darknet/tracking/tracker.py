@@ -10,7 +10,7 @@ import numpy as np
 from numba_darknet.errors import Place
 from numba_darknet.postprocess.neighbours import Indices
 from numba_darknet.postprocess.results import Detection, detection_list
-from numba_darknet.tracking.association import Boxes, associate, newcomers
+from numba_darknet.tracking.association import Boxes, associate
 from numba_darknet.tracking.crossing import Line, Passage, Point
 from numba_darknet.tracking.motion import Motion
 
@@ -84,13 +84,12 @@ class Tracker:
         found = Boxes(boxes, class_ids, scores, scores > self.thresh)
 
         tracks = Boxes(self._motion.predict(), self._class_ids, self._scores, self._is_confirmed)
-        continued, matched = associate(tracks, found)
+        continued, matched, new = associate(tracks, found)
         self._motion.correct(continued, boxes.take(matched, 1))
         self._missed += 1
         self._missed[continued], self._class_ids[continued] = 0, class_ids[matched]
         self._scores[continued] += _SCORE_GAIN * (scores[matched] - self._scores[continued])
 
-        new = newcomers(found, matched)
         first_new = len(self._tracks)
         self._tracks += [_Track() for _ in range(len(new))]
         owners = np.full(len(given), -1)

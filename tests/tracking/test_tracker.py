@@ -61,6 +61,12 @@ def test_a_wavering_or_second_class_is_the_same_object():
     assert tracker.counts == {"dog": 1}
 
 
+def test_a_box_around_a_part_or_a_group_gets_no_id():
+    pair, head, group = [at(100), at(170)], at(100, 475, 0.6, w=40, h=45), at(135, w=135, h=105)
+    assert ids([[*pair, head]] * 3 + [[*pair, group]] * 3) == [[1, 2]] * 6
+    assert ids([pair[0], at(100 + 6 * t, 475, w=40, h=45)] for t in range(10))[-1] == [1, 2]
+
+
 def test_a_neighbour_of_another_class_does_not_inherit_an_id():
     assert ids([[at(100)]] * 3 + [[at(125, class_id=1)]] * 2)[-2:] == [[], [2]]
 
