@@ -16,7 +16,7 @@ _START = 1 << 62  # in place of the column before a path's first
 
 def best_matching(rows: Indices, columns: Indices, weights: Floats) -> tuple[Indices, Indices]:
     """The matched rows and their columns. `rows` are sorted, and `weights` are positive."""
-    if len(rows) < 2:
+    if len(set(rows.tolist())) == len(rows) == len(set(columns.tolist())):
         return rows, columns
     starts = np.concatenate(([True], rows[1:] != rows[:-1])).nonzero()[0]
     best = np.lexsort((-weights, rows))[starts]

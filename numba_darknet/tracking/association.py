@@ -23,6 +23,10 @@ _CONFIDENT_IOU = 0.2
 _WEAK_IOU = 0.4
 _NEW_TRACK_IOU = 0.3
 _OTHER_CLASS_IOU = 0.6
+# A track that was missing is open to false alarms. So it needs a box of like shape, or a part of
+# its own box, as an object gives that comes out from behind another.
+_LOST_LIKENESS = 0.5
+_LOST_INSIDE = 0.7
 _OTHER_CLASS_WEIGHT = 0.9  # so little less that a clearly more confident class takes over
 _DIP = 0.6  # below this share of a track's own confidence, a detection is weak for that track
 # A detection is a double if it has this IoU with a better one of another class. Within a class, it
@@ -34,7 +38,7 @@ _DOUBLE_GROWTH = 6
 # track in shape and in confidence.
 _ENLARGEMENT = 2.5
 _ENLARGED_IOU = 0.3
-_LEAST_LIKENESS = 0.65
+_LEAST_LIKENESS = 0.8
 _LEAST_CONFIDENCE_SHARE = 0.97
 
 
@@ -55,8 +59,11 @@ class _Pairs(NamedTuple):
     likeness: Floats  # of their widths times that of their heights; 1 for the same shape
 
 
-def associate(tracks: Boxes, found: Boxes) -> tuple[Indices, Indices, Indices]:
-    """The tracks that go on, their detections, and the detections that start a track."""
+def associate(tracks: Boxes, found: Boxes, is_lost: Flags) -> tuple[Indices, Indices, Indices]:
+    """The tracks that go on, their detections, and the detections that start a track.
+
+    `is_lost` marks the tracks that had no detection in the last frame.
+    """
     matches = np.full(len(tracks.scores), -1, np.intp)
     is_free = np.ones(len(found.scores), np.bool_)
 
@@ -66,11 +73,12 @@ def associate(tracks: Boxes, found: Boxes) -> tuple[Indices, Indices, Indices]:
             i, j = best_matching(i[pairs], j[pairs], weights[pairs])
             matches[i], is_free[j] = j, False
 
-    i, j, iou, _, likeness = _pairs(tracks.boxes, found.boxes)
+    i, j, iou, inside, likeness = _pairs(tracks.boxes, found.boxes)
     is_alike = tracks.class_ids[i] == found.class_ids[j]
     weights = iou * likeness**2 * (1 + found.scores[j])
     weights[~is_alike] *= _OTHER_CLASS_WEIGHT
     iou[~is_alike & (iou < _OTHER_CLASS_IOU)] = 0
+    iou[is_lost[i] & (likeness < _LOST_LIKENESS) & (inside < _LOST_INSIDE)] = 0
     is_confirmed = tracks.is_sure[i]
     is_confident = found.is_sure[j] & (found.scores[j] > _DIP * tracks.scores[i])
     match(i, j, weights, is_confirmed & is_confident & (iou > _CONFIDENT_IOU))
@@ -118,7 +126,7 @@ def _pairs(first: Floats, second: Floats, enlargement: float = 1) -> _Pairs:
         return np.concatenate((boxes[:2] - half, boxes[:2] + half))
 
     a, b = corners(first), corners(second)
-    i, j = touching_pairs(a, b)
+    i, j = touching_pairs(a.astype(np.float32), b.astype(np.float32))  # which is quicker
     a, b = a.take(i, 1), b.take(j, 1)
     shared = np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2])
     a, b = a[2:] - a[:2], b[2:] - b[:2]

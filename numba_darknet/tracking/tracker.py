@@ -84,10 +84,11 @@ class Tracker:
         found = Boxes(boxes, class_ids, scores, scores > self.thresh)
 
         tracks = Boxes(self._motion.predict(), self._class_ids, self._scores, self._is_confirmed)
-        continued, matched, new = associate(tracks, found)
+        continued, matched, new = associate(tracks, found, self._missed > 0)
         self._motion.correct(continued, boxes.take(matched, 1))
         self._missed += 1
         self._missed[continued], self._class_ids[continued] = 0, class_ids[matched]
+        self._motion.note_hiding(self._missed > 0)
         self._scores[continued] += _SCORE_GAIN * (scores[matched] - self._scores[continued])
 
         first_new = len(self._tracks)

@@ -39,6 +39,15 @@ def test_an_id_outlasts_a_gap_of_patience_frames(gap, last):
     assert ids(frames, nd.Tracker(patience=10))[-1] == [last]
 
 
+@pytest.mark.parametrize(("speed", "pillar"), [(3, 70), (6, 80), (6, 120), (10, 150)])
+def test_an_object_that_passes_behind_a_pillar_keeps_its_id(speed, pillar):
+    tracker = nd.Tracker()
+    for left in range(200, 750, speed):
+        pieces = (left, min(left + 60, 450)), (max(left, 450 + pillar), left + 60)
+        tracker.update([at((a + b) / 2, w=b - a) for a, b in pieces if b - a > 20])
+    assert tracker.counts == {"dog": 1}
+
+
 def test_a_weak_detection_continues_a_track_and_starts_none():
     frames = [
         [at(100 + 5 * t, confidence=0.15 if t > 2 else 0.9), at(800, 200, 0.2)] for t in range(50)
