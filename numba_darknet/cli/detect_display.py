@@ -113,7 +113,9 @@ class DetectionDisplay(Watcher):
 
     def _show_picture(self, finding: Finding) -> None:
         source, found = finding.item.source, finding.detections
-        if self._pictures > _MOST_TABLES or not 0 < len(found) <= _MOST_ROWS:
+        if finding.tracker and not found:
+            self._print(f"{source}: no object has an id")
+        elif self._pictures > _MOST_TABLES or not 0 < len(found) <= _MOST_ROWS:
             self._print(f"{source}: {_by_name(Counter(one.name for one in found))}")
         else:
             _show_table(above_bar(self._console), str(source), found)

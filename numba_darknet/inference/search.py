@@ -1,7 +1,7 @@
 """From pixels to detections: resize, run, decode and suppress, for a whole picture or in tiles."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
@@ -19,6 +19,9 @@ from numba_darknet.postprocess.tiling import needs_tiles, tiles_of
 from numba_darknet.system.forking import no_fork
 
 TILE_BATCH = 4  # for the commands; in Python the network's own batch holds
+# Boxes down to this confidence take part in merging tiles, even below the threshold: a weak box
+# may be the only whole one of an object whose pieces are confident.
+_WEAKEST_MERGED = 0.17
 
 
 @dataclass(frozen=True)
@@ -35,18 +38,23 @@ class Search:
     agnostic: bool
 
     def run(self, pictures: Sequence[Pixels]) -> list[list[Detection]]:
+        if self.tiles:
+            wide = replace(self, thresh=min(self.thresh, _WEAKEST_MERGED))
+            wholes = zip(pictures, wide.boxes(pictures, self.letterbox), strict=True)
+            boxes = [wide.with_tiles(picture, whole) for picture, whole in wholes]
+        else:
+            boxes = self.boxes(pictures, self.letterbox)
         results = []
-        wholes = self._boxes(pictures, self.letterbox)
-        for picture, found in zip(pictures, wholes, strict=True):
-            found = self._with_tiles(picture, found) if self.tiles else found
-            kept = np.arange(len(found.scores))
+        for picture, found in zip(pictures, boxes, strict=True):
+            is_kept = found.scores > self.thresh if self.tiles else np.ones(len(found.scores), bool)
             if self.class_ids is not None:
-                kept = kept[np.isin(found.class_ids, self.class_ids)]
+                is_kept &= np.isin(found.class_ids, self.class_ids)
+            kept = is_kept.nonzero()[0]
             results.append(as_detections(found, kept, self.names, _size(picture)))
         return results
 
     @no_fork
-    def _boxes(self, pictures: Sequence[Pixels], letterbox: bool) -> list[Candidates]:
+    def boxes(self, pictures: Sequence[Pixels], letterbox: bool) -> list[Candidates]:
         """For each picture, the boxes that survive suppression, best first."""
         engine, graph = self.engine, self.engine.graph
         x = engine.resized(pictures, partial(fit, letterbox=letterbox))
@@ -62,7 +70,7 @@ class Search:
             results.append(Candidates(found.boxes[kept], found.scores[kept], found.class_ids[kept]))
         return results
 
-    def _with_tiles(self, picture: Pixels, whole: Candidates) -> Candidates:
+    def with_tiles(self, picture: Pixels, whole: Candidates) -> Candidates:
         tile = self.engine.graph.input.w, self.engine.graph.input.h
         if not needs_tiles(picture, tile):
             return whole
@@ -70,7 +78,7 @@ class Search:
         while batch := list(islice(tiles, self.engine.rows)):
             windows += [window for window, _ in batch]
             # With a letterbox, the tiles of a narrow picture keep their scale too.
-            found += self._boxes([pixels for _, pixels in batch], letterbox=True)
+            found += self.boxes([pixels for _, pixels in batch], letterbox=True)
         return merge_views(windows, found, _size(picture), self.nms, self.agnostic)
 
 

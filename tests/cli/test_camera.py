@@ -23,6 +23,7 @@ from support.command import run_nd
 from support.dots import write_detector
 from support.footage import cell_of, cells_in, dot_frame, read_frames
 
+import numba_darknet as nd
 from numba_darknet.errors import DarknetError, Place
 from numba_darknet.inference.network import Network
 from numba_darknet.video import live
@@ -133,6 +134,24 @@ def test_a_time_limit_ends_it(detect, camera):
     status, out, _ = detect("camera", "--time-limit", "0.00001", "--json", "-")
     assert (status, cells_in(json.loads(out))) == (0, [[cell_of(0)]])
     assert len(read_frames(*Path("predictions").iterdir())[0]) == 1
+
+
+def test_a_camera_stopped_by_ctrl_c_gives_its_counts_crops_and_table(detect, camera, monkeypatch):
+    camera.film(1)
+    during_first_detection(monkeypatch, lambda: signal.raise_signal(signal.SIGINT))
+    status, out, _ = detect("camera", "--mot", "a.txt", "--save-crops", "--no-draw")
+    assert (status, "camera:0: 1 distinct object: red (1)" in out) == (130, True)
+    assert [crop.name for crop in Path().glob("predictions/camera-*-crops/*")] == [
+        "000001-id1-red.jpg"
+    ]
+    assert Path("a.txt").read_text().startswith("1,1,1.00,1.00,16.00,16.00,")
+
+
+def test_a_camera_is_an_iterator_of_frames(detect, camera):
+    camera.film(1)
+    with closing(nd.load("dots.cfg", "dots.weights", device="cpu").detect_video(3)) as frames:
+        assert [one.xyxy for one in next(frames).detections] == [(0, 0, 16, 16)]
+    assert camera.asked == [3]
 
 
 def test_a_camera_that_falls_silent_is_reported(detect, camera, monkeypatch):

@@ -209,6 +209,14 @@ def test_tiles_find_what_is_too_small_for_the_whole_picture(detect, batch):
     expected = [(x, y, x + 1, y + 1) for x, y in specks]
     np.testing.assert_allclose(sorted(one.xyxy for one in tiled), expected, atol=1e-4)
     assert small == net.detect("a.png")
+    assert net.detect("a.png", 0.9, tiles=True) == net.detect("a.png", 0.9) == small[:1]
+
+
+def test_tiles_of_a_network_for_grey_pictures(detect):
+    Path("grey.cfg").write_text(Path("dots.cfg").read_text().replace("channels=3", "channels=1"))
+    net = nd.load("grey.cfg", device="cpu", names=["a", "b"])
+    write_specks("specks.png")
+    assert len(net.detect("specks.png", 0.01, tiles=True)) > len(net.detect("specks.png", 0.01)) > 0
 
 
 def test_map_shows_that_tiles_help(detect, capsys):
