@@ -70,7 +70,7 @@ def test_nms_drops_a_box_that_overlaps_another_by_more(detect, nms, count):
     """Boxes of 2 x 2 pixels on neighbouring dots have an IoU of a third."""
     Path("dots.cfg").write_text(CFG.replace("anchors=1,1", "anchors=2,2"))
     write_picture(Path("in/a.png"), (1, 2, RED), (2, 2, RED))
-    assert names_in(detect("in/a.png", "--nms", nms, "--json", "-").out) == [["0"] * count]
+    assert names_in(detect("in/a.png", "--nms", nms, "--json", "-").out) == [["red"] * count]
 
 
 def test_dont_show_hides_a_class(detect):
