@@ -1,5 +1,6 @@
 """The int8 graph that the peers run, made as ONNX Runtime's manual says."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -7,7 +8,6 @@ from typing import Any
 from numba_darknet.export.onnx_file import INPUT_NAME
 from numba_darknet.profiling.race.contest import Array, Forward
 from numba_darknet.profiling.race.peers import Job, onnxruntime, require
-from numba_darknet.targets.cpu.dots import PMADDUBSW
 from numba_darknet.targets.cpu.machine import this_machine
 
 
@@ -27,6 +27,7 @@ def quantised(job: Job, x: Array) -> Job:
     plain, fused, narrow = (job.folder / f"{name}.onnx" for name in ("plain", "fused", "int8"))
     plain.write_bytes(job.onnx())
     tools.quant_pre_process(plain, fused, skip_symbolic_shape=True)
+    machine = this_machine()
     tools.quantize_static(
         fused,
         narrow,
@@ -36,7 +37,8 @@ def quantised(job: Job, x: Array) -> Job:
         activation_type=tools.QuantType.QUInt8,
         weight_type=tools.QuantType.QInt8,
         # Without VNNI, the peers' sums of 8-bit weights saturate. Seven bits are as quick.
-        reduce_range=any(kind is PMADDUBSW for kind, _ in this_machine().dots),
+        reduce_range=machine.triple.startswith("x86")
+        and not re.search(r"\+\w+vnni", machine.features),
     )
     return replace(job, quantised=narrow.read_bytes())
 
