@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.command import run_nd
+from support.convolutions import force
 from support.runs import (
     CFG,
     FINAL,
@@ -32,6 +33,7 @@ from support.runs import (
 
 import numba_darknet as nd
 from numba_darknet.errors import DarknetWarning
+from numba_darknet.targets.cpu.dots import MODELLED, PMADDWD
 from numba_darknet.training.tasks.detector import DetectorTask
 
 pytestmark = pytest.mark.filterwarnings("error::numba_darknet.errors.DarknetWarning")
@@ -46,6 +48,18 @@ def project(tmp_path, monkeypatch):
 def assert_as_if_never_stopped():
     assert weights_files() == weights_files("straight")
     assert figures() == figures("straight")
+
+
+@pytest.mark.slow
+def test_a_run_in_half_resumes_exactly_on_any_number_of_threads(monkeypatch):
+    train(out="exact", max_batches=8)
+    force(monkeypatch, dot=PMADDWD.marked(MODELLED))
+    train(out="straight", max_batches=8, precision="half", threads=1)
+    with interrupted_in(5):
+        train(max_batches=8, precision="half", threads=3)
+    train(resume=True, precision="half", threads=2)
+    assert_as_if_never_stopped()
+    assert weights_files() != weights_files("exact")
 
 
 def parameters(weights):
