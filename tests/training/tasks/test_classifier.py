@@ -62,7 +62,7 @@ def test_a_class_in_a_tree_has_the_product_of_its_ancestors():
     Path("a.cfg").write_text(CFG + "tree=a.tree\n")
     labels = nd.load("a.cfg", "a.weights").classify("data/train/red/1.png")
     warm = np.e / (np.e + 1)
-    assert [label.name for label in labels] == ["0", "2", "1"]
+    assert [label.class_id for label in labels] == [0, 2, 1]
     assert [label.confidence for label in labels] == pytest.approx([warm, warm, 1 - warm])
 
 
