@@ -1,5 +1,7 @@
+import math
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from numba_darknet.kernels.language import Floats, device
 from numba_darknet.kernels.records import Fixed, Record, layout_of
 from numba_darknet.targets.cache import KernelCache, Variant
 from numba_darknet.targets.cpu import compilers, host
+from numba_darknet.targets.cpu.loader import Loader
 from numba_darknet.targets.cpu.machine import this_machine
 
 
@@ -40,6 +43,13 @@ def test_the_key_follows_all_that_is_compiled_in_and_nothing_else(cache):
     others = [cache.key(v) for v in (variant(3), variant(2, "x + 2"), variant(2, fixed=2))]
     others.append(KernelCache("cpu", "another machine", []).key(variant(2)))
     assert len({key, *others}) == 5
+
+
+def test_processors_that_differ_in_name_or_features_share_no_kernel():
+    here = this_machine()
+    others = replace(here, name="generic-other"), replace(here, features=f"{here.features},-sve2")
+    keys = {Loader(machine)._cache.key(variant(2)) for machine in (here, replace(here), *others)}
+    assert len(keys) == 3
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-1], lambda data: b"", bytes.swapcase])
@@ -83,6 +93,13 @@ def test_what_other_processes_cannot_compile_is_compiled_here(monkeypatch):
     compiled = dict(compilers.compile_all(orders, this_machine()))
     assert sorted(compiled) == [symbol for symbol, _ in orders]
     assert all(symbol.encode() in code for symbol, code in compiled.items())
+
+
+@pytest.mark.parametrize(("free", "processes"), [(math.inf, 8), (1 << 30, 3), (1 << 27, 0)])
+def test_only_as_many_processes_compile_as_memory_holds(monkeypatch, free, processes):
+    monkeypatch.setattr(compilers, "usable_cores", lambda: 64)
+    monkeypatch.setattr(compilers, "free_memory", lambda: free)
+    assert compilers.process_count(100) == processes
 
 
 @device

@@ -126,3 +126,18 @@ def test_threads_respect_affinity_and_quota(monkeypatch, tmp_path):
     for quota, threads in (None, 6), (2.5, 3), (0.1, 1), (64, 6):
         monkeypatch.setattr(machine, "cgroup_quota", lambda *paths, quota=quota: quota)
         assert target.CpuTarget().threads == threads
+
+
+@pytest.mark.parametrize(
+    ("hwcap", "hwcap2", "instructions"),
+    [(0x8FF, 0, []), (0x119FFF, 0, ["sdot"]), (0x119FFF, 0x6000, ["bfdot", "sdot"])],
+    ids=["cortex-a72", "cortex-a76", "with-bf16"],
+)
+def test_arms_dot_instructions_are_found_though_llvm_lists_none(
+    monkeypatch, hwcap, hwcap2, instructions
+):
+    monkeypatch.setattr(machine, "_auxiliary_word", {16: hwcap, 26: hwcap2}.get)
+    features = machine.with_arm_capabilities("+crc,-sve")
+    assert {"+crc", "-sve", "+neon"} <= set(features.split(","))
+    dots = machine.describe("aarch64-unknown-linux-gnu", "generic", features).dots
+    assert [kind.instruction for kind, _ in dots] == instructions

@@ -10,11 +10,12 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from numba_darknet.targets.cache import Variant
-from numba_darknet.targets.cpu.machine import Machine, usable_cores
+from numba_darknet.targets.cpu.machine import Machine, free_memory, usable_cores
 
 Order = tuple[str, Variant]  # a symbol, and the kernel to compile under it
 # A process takes as long to import Numba as to compile a few kernels.
 KERNELS_PER_PROCESS, MOST_PROCESSES = 4, 8
+PROCESS_BYTES = 250 << 20  # the memory of one, with some to spare
 # Not `multiprocessing`, which would run the user's script again in each process.
 PROGRAM = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
@@ -34,7 +35,7 @@ def compile_all(orders: list[Order], machine: Machine) -> Iterator[tuple[str, by
     # Kernels of one schedule share most of their functions, so they should meet one process.
     waiting = deque(sorted(orders, key=lambda order: order[1].entry.__name__))
     finished: SimpleQueue[tuple[str, bytes]] = SimpleQueue()
-    processes = min(usable_cores(), len(orders) // KERNELS_PER_PROCESS, MOST_PROCESSES)
+    processes = process_count(len(orders))
     # Numba would take 90 MB of this process for good, so it takes part only if it has that already.
     takes_part = "numba" in sys.modules or processes < 2
     count = processes - takes_part
@@ -64,6 +65,12 @@ def compile_all(orders: list[Order], machine: Machine) -> Iterator[tuple[str, by
             yield finished.get()
     finally:
         waiting.clear()
+
+
+def process_count(kernels: int) -> int:
+    """How many should compile, in the memory that this process leaves them."""
+    fitting = max(0, free_memory() / PROCESS_BYTES - 1)
+    return int(min(usable_cores(), kernels // KERNELS_PER_PROCESS, MOST_PROCESSES, fitting))
 
 
 def _drain(waiting: deque[Order], from_front: bool) -> Iterator[Order]:

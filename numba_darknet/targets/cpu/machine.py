@@ -1,7 +1,9 @@
 """What the processor offers: its vectors, and the threads and memory this process may use."""
 
+import ctypes
 import math
 import os
+import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,6 +12,9 @@ from numba_darknet.kernels.language import Width
 from numba_darknet.targets.cpu.dots import Offer, offered_dots
 
 USUAL_LEVEL_2_BYTES = 1 << 20
+# LLVM does not look for Arm's dot instructions. Linux gives each a bit in a word of `getauxval`.
+AT_HWCAP, AT_HWCAP2 = 16, 26
+ARM_CAPABILITIES = {"neon": (AT_HWCAP, 1), "dotprod": (AT_HWCAP, 20), "bf16": (AT_HWCAP2, 14)}
 
 
 @dataclass(frozen=True)
@@ -54,12 +59,30 @@ def this_machine() -> Machine:
     name, features = os.environ.get("NUMBA_CPU_NAME"), os.environ.get("NUMBA_CPU_FEATURES")
     if features is None:
         generic = name is not None and name.lower() == "generic"
-        try:
-            features = "" if generic else llvm.get_host_cpu_features().flatten()
-        except RuntimeError:  # LLVM cannot tell on some systems
-            features = ""
+        features = "" if generic else _host_features()
     name = llvm.get_host_cpu_name() if name is None else name
     return describe(llvm.get_process_triple(), name, features)
+
+
+def _host_features() -> str:
+    import llvmlite.binding as llvm
+
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot tell on some systems
+        features = ""
+    on_arm = sys.platform == "linux" and llvm.get_process_triple().startswith("aarch64")
+    return with_arm_capabilities(features) if on_arm else features
+
+
+def with_arm_capabilities(features: str) -> str:
+    found = (name for name, (key, at) in ARM_CAPABILITIES.items() if _auxiliary_word(key) >> at & 1)
+    return ",".join(sorted({*features.split(","), *(f"+{name}" for name in found)} - {""}))
+
+
+def _auxiliary_word(key: int) -> int:
+    getauxval = ctypes.CFUNCTYPE(ctypes.c_ulong, ctypes.c_ulong)(("getauxval", ctypes.CDLL(None)))
+    return int(getauxval(key))
 
 
 @cache
