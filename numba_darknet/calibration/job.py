@@ -25,6 +25,7 @@ from numba_darknet.formats.json_report import prepare_json, write_json
 from numba_darknet.formats.outputs import prepare_outputs
 from numba_darknet.formats.pictures import Picture
 from numba_darknet.inference.arguments import fraction, input_size, whole_number
+from numba_darknet.inference.devices import open_for_inference
 from numba_darknet.inference.engine import Array, InferenceEngine
 from numba_darknet.model.calibration import (
     cfg_digest,
@@ -34,7 +35,6 @@ from numba_darknet.model.calibration import (
 )
 from numba_darknet.model.classifier import label_count
 from numba_darknet.model.model import Model, read_graph
-from numba_darknet.targets.choice import open_target
 from numba_darknet.targets.cpu.always_int8 import AlwaysInt8
 from numba_darknet.targets.device_flags import device_options
 from numba_darknet.video.sources import Footage, Video
@@ -98,7 +98,7 @@ def calibrate(
     most = whole_number("max_pictures", max_pictures, 1, MOST_PICTURES)
     tolerance, size = fraction("tolerance", tolerance), input_size(size)
     computing = device_options(device, cpu, gpu, threads, "int8", workspace_mb)
-    open_target(**computing)  # refuses a GPU before any work is done
+    open_for_inference(**computing)  # refuses a GPU before any work is done
     found = gather(sources)
     cfg, weights, _ = zoo.resolve(cfg, weights)
     if weights is None:
@@ -112,7 +112,7 @@ def calibrate(
     model = Model(graph, weights, training=False).stepwise(graph)
 
     def engine(precision: str, calibration: Calibration | None = None) -> InferenceEngine:
-        target = open_target("cpu", threads, precision, workspace_mb)
+        target = open_for_inference("cpu", threads, precision, workspace_mb)
         ranges = None if calibration is None else ranges_on(target, calibration)
         return InferenceEngine(model, target, 1, graph.default_outputs, ranges)
 

@@ -35,7 +35,7 @@ def doctor(
     show("Kernel cache", f"{cache.folder}: {cache.problem or content}")
 
     cuda = diagnosis.describe_cuda()
-    show("CUDA packages", _listed({k: v or "not installed" for k, v in cuda.packages.items()}))
+    show("CUDA packages", _listed({k: v for k, v in cuda.packages.items() if v}) or "not installed")
     show("CUDA driver", f"unusable: {cuda.problem}" if cuda.problem else f"for CUDA {cuda.driver}")
     for card in cuda.gpus:
         show(card.device, _card_text(card))
@@ -54,7 +54,7 @@ def _listed(versions: dict[str, str]) -> str:
 
 
 def _card_text(card: "Card") -> str:
-    free = f"{(card.free_bytes or 0) / 2**30:,.1f} GB free"
+    free = f"{(card.free_bytes or 0) / 2**30:,.1f} GB free; {card.toolchain}"
     state = f"unusable: {card.problem}" if card.problem else free
     return f"{card.name}, compute capability {card.compute_capability}, {state}"
 

@@ -17,6 +17,7 @@ from numba_darknet.formats.files import StrPath
 from numba_darknet.formats.pictures import Picture, read_picture
 from numba_darknet.inference.arguments import fraction, input_rows, input_size, whole_number
 from numba_darknet.inference.classes import Classes, chosen_ids, class_names
+from numba_darknet.inference.devices import open_for_inference
 from numba_darknet.inference.engine import InferenceEngine
 from numba_darknet.inference.search import Search
 from numba_darknet.inference.video_frames import VideoFrame, detect_frames, footage_named
@@ -26,7 +27,6 @@ from numba_darknet.model.model import Model, read_graph
 from numba_darknet.postprocess.results import Detection, Label
 from numba_darknet.postprocess.top_k import along_ancestors, ranking
 from numba_darknet.system.forking import no_fork
-from numba_darknet.targets.choice import open_target
 from numba_darknet.tracking.tracker import WEAKEST, Tracker
 
 
@@ -254,7 +254,7 @@ def load(
     class names. They are fetched on first use; `nd models` lists the names.
     """
     batch = whole_number("batch", batch, 1)
-    target = open_target(device, threads, precision, workspace_mb)
+    target = open_for_inference(device, threads, precision, workspace_mb)
     given = GivenCalibration(precision, calibration, cfg, weights)
     cfg, weights, official_names = zoo.resolve(cfg, weights)
     names = official_names if names is None else names

@@ -4,33 +4,30 @@ import platform
 import tempfile
 from dataclasses import dataclass, field
 from importlib import metadata
-from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from numba_darknet.errors import DarknetError
-from numba_darknet.inference.network import load
+from numba_darknet.inference.devices import forward_trial
 from numba_darknet.system.folders import cache_folder
-from numba_darknet.targets.choice import gpu_target
+from numba_darknet.targets.choice import gpu_target, open_target
 from numba_darknet.targets.cpu.machine import this_machine, usable_cores
-from numba_darknet.targets.cuda.binaries import compiler_versions
+from numba_darknet.targets.cpu.target import CpuTarget
 from numba_darknet.targets.cuda.chip import OLDEST_WITH_TENSOR_CORES
 from numba_darknet.targets.cuda.discovery import Unusable, chips, started_driver, version_text
-from numba_darknet.training.engine import Engine
+from numba_darknet.targets.cuda.self_check import (
+    TOLERANCES,
+    VERDICTS,
+    Array,
+    Trial,
+    distance,
+    require_sound,
+    results,
+)
+from numba_darknet.targets.cuda.toolchain import package_versions
+from numba_darknet.training.engine import step_trial
 
 _FEATURES = "avx512f", "avx2", "fma", "sse4.2", "neon", "sve"
-_TOLERANCES = {"fp32": 1e-4, "tf32": 2e-2, "fp16": 2e-2}
-# A thin product, a tiled one, a depthwise one, sums, and the gradients of all.
-_SHAPE = 2, 3, 12, 14
-_CFG = (
-    "[net]\nbatch={}\nchannels={}\nheight={}\nwidth={}\nlearning_rate=0.01\n".format(*_SHAPE)
-    + "".join(
-        f"[convolutional]\nsize=3\npad=1\nactivation=logistic\n{keys}\n"
-        for keys in ("filters=18\nbatch_normalize=1", "filters=18\ngroups=18", "filters=21")
-    )
-    + "[cost]\n"
-)
 
 
 @dataclass
@@ -55,6 +52,7 @@ class Card:
     name: str
     compute_capability: float
     free_bytes: int | None = None
+    toolchain: str | None = None
     problem: str | None = None
 
 
@@ -90,7 +88,8 @@ def describe_processor() -> Processor:
 def describe_cache() -> Cache:
     folder = cache_folder()
     try:
-        sizes = [file.stat().st_size for file in folder.glob("kernels/*/*.bin")]
+        files = folder.glob("kernels/*/*.bin")
+        sizes = [file.stat().st_size for file in files if file.parent.name != VERDICTS]
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
@@ -100,7 +99,7 @@ def describe_cache() -> Cache:
 
 
 def describe_cuda() -> Cuda:
-    cuda = Cuda(compiler_versions())
+    cuda = Cuda(package_versions())
     try:
         driver = started_driver()
     except Unusable as reason:
@@ -110,55 +109,51 @@ def describe_cuda() -> Cuda:
     for index, chip in enumerate(chips(driver)):
         cuda.gpus.append(card := Card(f"cuda:{index}", chip.name, chip.architecture / 10))
         try:
-            card.free_bytes = int(gpu_target(index, "fp32").free_bytes())
+            target = gpu_target(index, "fp32")
+            card.free_bytes, card.toolchain = int(target.free_bytes()), str(target.gpu.toolchain)
         except Unusable as reason:
             card.problem = str(reason)
     return cuda
 
 
 def check_devices(cuda: Cuda, simulator: bool) -> list[Check]:
+    """Runs the self-check afresh, so its verdicts replace those that were kept."""
     checks = [Check("cuda-sim", "fp32")] if simulator else []
     for card in cuda.gpus:
         if card.problem is None:
             modern = card.compute_capability >= OLDEST_WITH_TENSOR_CORES / 10
-            checks += [Check(card.device, name) for name in (_TOLERANCES if modern else ["fp32"])]
+            checks += [Check(card.device, name) for name in (TOLERANCES if modern else ["fp32"])]
 
-    with tempfile.TemporaryDirectory(prefix="nd-doctor-") as name:
-        folder = Path(name)
-        expected = _results(folder, "cpu", "fp32")
-        sound = all(np.isfinite(array).all() and array.any() for array in expected)
-        for check in checks:
-            _compare(check, folder, expected)
+    expected: dict[Trial, Array] = {
+        trial: results(CpuTarget(), trial) for trial in (forward_trial, step_trial)
+    }
+    sound = all(np.isfinite(array).all() and array.any() for array in expected.values())
+    for check in checks:
+        if check.device == "cuda-sim":
+            _check_simulator(check, expected)
+        else:
+            _check_gpu(check)
     return [Check("cpu", "fp32", None, None if sound else "its results are not finite."), *checks]
 
 
-def _compare(check: Check, folder: Path, expected: list[NDArray[np.float32]]) -> None:
+def _check_gpu(check: Check) -> None:
+    index, distances = int(check.device.partition(":")[2]), []
+    for trial in [forward_trial] if check.precision == "fp16" else [forward_trial, step_trial]:
+        try:
+            distances.append(require_sound(gpu_target(index, check.precision), trial, afresh=True))
+        except Unusable as reason:
+            check.problem = check.problem or str(reason)
+    check.error = None if check.problem else max(distances)
+
+
+def _check_simulator(check: Check, expected: dict[Trial, Array]) -> None:
+    target = open_target(check.device, None, check.precision, None)
     try:
-        found = _results(folder, check.device, check.precision)
+        distances = [distance(results(target, trial), expected[trial]) for trial in expected]
     except (DarknetError, ImportError, OSError, RuntimeError) as error:
         check.problem = " ".join(str(error).split())
         return
-    pairs = zip(found, expected, strict=False)  # fp16 has no update
-    distance = float(np.max([np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in pairs]))
-    check.error = distance if np.isfinite(distance) else None
-    if not distance <= _TOLERANCES[check.precision]:
-        check.problem = f"its results are off by {distance:.1e}. Use --cpu, and please report this."
-
-
-def _results(folder: Path, device: str, precision: str) -> list[NDArray[np.float32]]:
-    """A forward pass, and what a training step adds to the weights."""
-    cfg, random = folder / "net.cfg", np.random.default_rng(0)
-    cfg.write_text(_CFG)
-    x = random.random(_SHAPE, np.float32)
-    results = load(cfg, device=device, precision=precision, batch=len(x)).forward(x)
-    if precision != "fp16":
-        engine = Engine(cfg, device=device, precision=precision)
-        before = _weights_of(engine)
-        engine.step(x, random.random(results[0].shape))
-        results.append(_weights_of(engine) - before)
-    return results
-
-
-def _weights_of(engine: Engine) -> NDArray[np.float32]:
-    """Without the padding between the arrays, which may hold anything."""
-    return np.concatenate([array.ravel() for array in engine.current_model().arrays.values()])
+    worst = float(np.max(distances))
+    check.error = worst if np.isfinite(worst) else None
+    if not worst <= TOLERANCES[check.precision]:
+        check.problem = f"its results are off by {worst:.1e}. Please report this."

@@ -73,6 +73,10 @@ class KernelCache:
     def key(self, variant: Variant) -> str:
         return _digest(self._salt, _fingerprint(variant.entry), _describe(variant.layout))[:32]
 
+    def key_of_text(self, text: str) -> str:
+        """For an entry that is not a kernel, but depends on all that kernels depend on."""
+        return _digest(self._salt, text)[:32]
+
     def load(self, key: str) -> bytes | None:
         try:
             stored = self._path(key).read_bytes()

@@ -1,17 +1,23 @@
 """From the user's `device` and its companions to a target."""
 
 import re
+from typing import TYPE_CHECKING
 
 from numba_darknet.errors import Place
 from numba_darknet.targets.base import Target
 from numba_darknet.targets.cpu.target import CpuTarget
 from numba_darknet.targets.cuda.chip import OLDEST_WITH_TENSOR_CORES
 from numba_darknet.targets.cuda.discovery import (
-    INSTALL_EXTRA,
     Unusable,
     has_extra,
+    install_command,
     started_driver,
+    usable_chip,
 )
+
+if TYPE_CHECKING:
+    from numba_darknet.targets.cuda.self_check import Trial
+    from numba_darknet.targets.cuda.target import CudaTarget
 
 MOST_THREADS = 1024
 PRECISIONS = "fp32", "half", "int8", "tf32", "fp16"
@@ -25,7 +31,10 @@ def open_target(
     precision: str,
     workspace_mb: float | None,
     training: bool = False,
+    trial: "Trial | None" = None,
 ) -> Target:
+    """A GPU is taken only if it passes `trial`. `open_for_inference` and `open_for_training`
+    give one, and all that computes for a user calls those."""
     if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MOST_THREADS):
         raise Place("threads").error(f"{threads!r} will not do.", f"Give 1 to {MOST_THREADS}.")
     if workspace_mb is not None and not (
@@ -47,7 +56,7 @@ def open_target(
     if precision == "int8" and device not in ("auto", "cpu"):
         raise Place("precision").error("int8 is for the CPU only.", "On a GPU, use half.")
 
-    target = None if precision == "int8" else _cuda_target(device, precision, training)
+    target = None if precision == "int8" else _cuda_target(device, precision, training, trial)
     if target is None:
         if precision in ("tf32", "fp16"):
             raise Place("precision").error(
@@ -61,7 +70,9 @@ def open_target(
     return target
 
 
-def _cuda_target(device: str, precision: str, training: bool) -> Target | None:
+def _cuda_target(
+    device: str, precision: str, training: bool, trial: "Trial | None"
+) -> Target | None:
     if device == "cuda-sim":
         from numba_darknet.targets.cuda_sim.target import SimulatedTarget
 
@@ -70,8 +81,8 @@ def _cuda_target(device: str, precision: str, training: bool) -> Target | None:
         return None
     try:
         if device == "auto":
-            return _first_usable_gpu(precision, training)
-        return gpu_target(int(device.partition(":")[2] or 0), precision, training)
+            return _first_usable_gpu(precision, training, trial)
+        return gpu_target(int(device.partition(":")[2] or 0), precision, training, trial)
     except Unusable as reason:
         if device != "auto":
             raise Place("device").error(reason.cause, reason.fix) from None
@@ -85,23 +96,28 @@ def _tensor_core_mode(precision: str, training: bool) -> str:
     return ("tf32" if training else "fp16") if precision == "half" else precision
 
 
-def _first_usable_gpu(precision: str, training: bool) -> Target:
+def _first_usable_gpu(precision: str, training: bool, trial: "Trial | None") -> Target:
     reasons = []
     for index in range(max(1, started_driver().get("cuDeviceGetCount"))):
         try:
-            return gpu_target(index, precision, training)
+            return gpu_target(index, precision, training, trial)
         except Unusable as reason:
             reasons.append(reason)
     raise reasons[0]
 
 
-def gpu_target(index: int, precision: str, training: bool = False) -> Target:
+def gpu_target(
+    index: int, precision: str, training: bool = False, trial: "Trial | None" = None
+) -> "CudaTarget":
     """Raises `Unusable` with the reason why not."""
     driver = started_driver()
     if not has_extra():
-        raise Unusable("the packages that compile for a GPU are not installed.", INSTALL_EXTRA)
+        chip = usable_chip(driver, index)
+        cause = f"found {chip.name}, but not numba-cuda, which is needed to compile for it."
+        raise Unusable(cause, install_command(driver.get("cuDriverGetVersion"), chip))
 
     from numba_darknet.targets.cuda.gpu import open_gpu
+    from numba_darknet.targets.cuda.self_check import require_sound
     from numba_darknet.targets.cuda.target import CudaTarget
 
     gpu = open_gpu(driver, index)
@@ -111,6 +127,9 @@ def gpu_target(index: int, precision: str, training: bool = False) -> Target:
         raise Place("precision").error(
             f"{precision} needs compute capability {OLDEST_WITH_TENSOR_CORES / 10}, and "
             f"{gpu.chip.name} has {gpu.chip.architecture / 10}.",
-            "Use fp32.",
+            "Use --precision half or fp32.",
         )
-    return CudaTarget(gpu, _tensor_core_mode(precision, training))
+    target = CudaTarget(gpu, _tensor_core_mode(precision, training))
+    if trial is not None:
+        require_sound(target, trial)
+    return target

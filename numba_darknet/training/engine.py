@@ -8,6 +8,7 @@ ends: whatever interrupts the host, the mark tells whether the update was made.
 import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ from numba_darknet.plan.training import (
     plan_training,
 )
 from numba_darknet.system.forking import no_fork
-from numba_darknet.targets.base import Launch, Program
+from numba_darknet.targets.base import Launch, Program, Target
 from numba_darknet.targets.choice import open_target
 from numba_darknet.training import divergence
 from numba_darknet.training.distributed.ranks import ALONE, Ranks
@@ -85,9 +86,10 @@ class Engine:
         overrides: Mapping[str, object] | None = None,
         sizes: Sequence[Graph] = (),  # the cfg at each size of `random`, the largest first
         ranks: Ranks = ALONE,
+        target: Target | None = None,  # one that is open already, in place of `device`
     ) -> None:
         self._seed = whole_number("seed", seed, 0, 2**64 - 1)
-        self.target = target = open_target(device, threads, precision, workspace_mb, training=True)
+        self.target = target = target or open_for_training(device, threads, precision, workspace_mb)
         cfg, weights, _ = zoo.resolve_start(cfg, weights, overrides)
         self.graph = graph = read_graph(cfg, overrides)
         self.net, self.ranks = graph.net, ranks
@@ -358,3 +360,26 @@ class Engine:
             sums[key] *= kept ** (moves * later) / (1 - kept ** (moves * subdivisions)) / count
         shares = self.ranks.gather(sums)
         return {key: np.sum([one[key] for one in shares], 0).astype(np.float32) for key in rolling}
+
+
+def open_for_training(
+    device: str, threads: int | None, precision: str, workspace_mb: float | None
+) -> Target:
+    """A GPU must first make the CPU's update to a small network."""
+    return open_target(device, threads, precision, workspace_mb, training=True, trial=step_trial)
+
+
+def step_trial(target: Target, cfg: Path, x: NDArray[np.float32]) -> NDArray[np.float32]:
+    """What one step adds to the weights."""
+
+    def weights() -> NDArray[np.float32]:
+        # Without the padding between the arrays, which may hold anything.
+        return np.concatenate([array.ravel() for array in engine.current_model().arrays.values()])
+
+    engine = Engine(cfg, target=target)
+    before, outputs = weights(), engine.graph.nodes[engine.graph.last_output].shape
+    try:
+        engine.step(x, np.random.default_rng(0).random((len(x), *outputs)))
+    except Diverged:
+        return np.full_like(before, np.nan)
+    return weights() - before

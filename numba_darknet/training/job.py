@@ -13,7 +13,6 @@ from numba_darknet.formats.files import StrPath
 from numba_darknet.graph.graph import Graph
 from numba_darknet.model.model import Model, read_graph
 from numba_darknet.targets.base import Target
-from numba_darknet.targets.choice import open_target
 from numba_darknet.targets.cpu.machine import free_memory
 from numba_darknet.targets.device_flags import DeviceOptions
 from numba_darknet.training import resuming
@@ -22,7 +21,7 @@ from numba_darknet.training.checkpoints import Checkpoints
 from numba_darknet.training.distributed import placement
 from numba_darknet.training.distributed.exchange import exchanging
 from numba_darknet.training.distributed.ranks import Ranks
-from numba_darknet.training.engine import Engine
+from numba_darknet.training.engine import Engine, open_for_training
 from numba_darknet.training.folder import RunFolder, locked
 from numba_darknet.training.history import History, Metric, Record
 from numba_darknet.training.intervals import Calendar
@@ -84,7 +83,7 @@ def _run(
         job, recipe = replace(job, weights=None), resuming.merged(state.recipe, recipe)
     with ranks.together():
         job = replace(job, computing=placement.own_device(job.computing, job.gpus, ranks))
-        target = open_target(**job.computing, training=True)  # before any picture is read
+        target = open_for_training(**job.computing)  # before any picture is read
         task, recipe = _read_task(job, recipe, ranks)
     calendar, has_changed = _calendar(task, recipe.options), False
     with ranks.together():

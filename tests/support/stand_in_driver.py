@@ -5,6 +5,7 @@ a missing wait, or pinned memory that is reused too soon, gives wrong numbers.
 """
 
 import ctypes
+import re
 import threading
 from collections import Counter, deque
 from itertools import count
@@ -12,11 +13,12 @@ from itertools import count
 import numpy as np
 
 from numba_darknet.targets.base import aligned_zeros
-from numba_darknet.targets.cuda import discovery, driver, gpu
+from numba_darknet.targets.cuda import binaries, discovery, driver, gpu
 from numba_darknet.targets.cuda_sim.simulator import Region, simulator
 
 INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, NOT_READY = 1, 2, 100, 600
 WITHOUT_CONTEXT = "cuInit", "cuDriver", "cuGetError", "cuDevice", "cuCtxPush"
+PTX_HEADING = rb"\.version (\d+)\.(\d+)\s+\.target sm_(\d+)"
 MESSAGES = {OUT_OF_MEMORY: b"out of memory", 999: b"unknown error", 700: b"illegal address"}
 
 
@@ -34,15 +36,13 @@ class StandIn:
             setattr(self, name, prototype(self._checked(name)))
 
     def install(self, monkeypatch):
-        real_cubins = gpu.cubins
+        def images(variants, toolchain):
+            found = binaries.images(variants, toolchain)
+            self._variants |= {image: (one, toolchain.architecture) for one, image in found.items()}
+            known = {image: image for image in self._variants}  # told apart by their addresses
+            return {variant: known[image] for variant, image in found.items()}
 
-        def cubins(variants, architecture):
-            found = real_cubins(variants, architecture)
-            self._variants |= {cubin: (variant, architecture) for variant, cubin in found.items()}
-            known = {cubin: cubin for cubin in self._variants}  # told apart by their addresses
-            return {variant: known[cubin] for variant, cubin in found.items()}
-
-        monkeypatch.setattr(gpu, "cubins", cubins)
+        monkeypatch.setattr(gpu, "images", images)
         monkeypatch.setattr(driver, "load_library", lambda: self)
         discovery.started_driver.cache_clear()
         return self
@@ -188,13 +188,22 @@ class StandIn:
 
     def _ModuleLoadData(self, out, image):
         (cubin,) = (c for c in self._variants if ctypes.cast(c, ctypes.c_void_p).value == image)
-        assert cubin.startswith(b"\x7fELF")
+        if not cubin.startswith(b"\x7fELF"):
+            self._read_ptx(cubin)
         assert self._variants[cubin][1] == self.contexts[-1][1], "a cubin for another architecture"
         self._create(out, cubin)
 
+    def _read_ptx(self, text):
+        """CUDA 12.4 reads PTX up to 8.4, and CUDA 13.0 up to 9.0."""
+        self.calls["PTX assembled"] += 1
+        major, minor, target = map(int, re.search(PTX_HEADING, text).groups())
+        assert 1000 * (major + 4) + 10 * minor <= self.version, "PTX of a later release"
+        assert target <= self.contexts[-1][1], "PTX for a later GPU"
+        assert text.endswith(b"\0")
+
     def _ModuleGetFunction(self, out, module, name):
         cubin = self.objects[module]
-        assert b".text." + name + b"\0" in cubin
+        assert b".text." + name + b"\0" in cubin or b".entry " + name + b"(" in cubin
         self._create(out, self._variants[cubin][0])
 
     def _GraphCreate(self, out, flags):

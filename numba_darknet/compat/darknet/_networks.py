@@ -18,11 +18,11 @@ from numba_darknet.formats.files import StrPath
 from numba_darknet.formats.names import number_names, read_names
 from numba_darknet.graph.graph import Graph
 from numba_darknet.inference.arguments import fraction, whole_number
+from numba_darknet.inference.devices import open_for_inference
 from numba_darknet.inference.engine import InferenceEngine
 from numba_darknet.layers.heads.anchored import CLASSES, OBJECTNESS
 from numba_darknet.layers.heads.masked import Masked
 from numba_darknet.model.model import Model, read_graph
-from numba_darknet.targets.choice import open_target
 
 AnyPath = StrPath | bytes
 
@@ -57,10 +57,10 @@ def set_gpu(n: int) -> None:
     global _device
     if whole_number("n", n, -(2**31)) < 0:
         _device = "cpu"
-    elif open_target("auto", None, "fp32", None).name == "cpu":
+    elif open_for_inference("auto", None, "fp32", None).name == "cpu":
         Place("set_gpu").warn("there is no usable GPU, so networks run on the CPU.")
     else:
-        open_target(f"cuda:{n}", None, "fp32", None)
+        open_for_inference(f"cuda:{n}", None, "fp32", None)
         _device = f"cuda:{n}"
 
 
@@ -76,7 +76,7 @@ def load_net(cfg: AnyPath, weights: AnyPath | None, clear: int = 0) -> Handle:
 def load_net_custom(cfg: AnyPath, weights: AnyPath | None, clear: int, batch: int) -> Handle:
     """As `load_net`. Any number of pictures can be predicted, `batch` of them at a time."""
     batch, graph = whole_number("batch", batch, 1), read_graph(os.fsdecode(cfg))
-    target = open_target(_device, None, "fp32", None)
+    target = open_for_inference(_device, None, "fp32", None)
     model = Model(graph, os.fsdecode(weights) if weights else None, training=False)
     # A CPU is as fast on one picture after another, and then a single one costs no more.
     batch = 1 if target.name == "cpu" else batch

@@ -1,8 +1,8 @@
 """OpenCV's backends and targets, and the device that they mean here."""
 
 from numba_darknet.errors import Place
+from numba_darknet.inference.devices import open_for_inference
 from numba_darknet.targets.base import Target
-from numba_darknet.targets.choice import open_target
 
 DNN_BACKEND_DEFAULT = 0
 DNN_BACKEND_HALIDE = 1
@@ -57,4 +57,4 @@ def open_choice(target: int) -> Target:
             "Use DNN_TARGET_CPU, DNN_TARGET_CUDA or DNN_TARGET_CUDA_FP16.",
         )
     device, precision = _DEVICES[target]
-    return open_target(device, None, precision, None)
+    return open_for_inference(device, None, precision, None)

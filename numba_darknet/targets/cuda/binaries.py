@@ -1,34 +1,37 @@
-"""Kernels' machine code: from the disk cache, else through a compiler."""
+"""Kernels as the driver loads them: from the disk cache, else through a compiler."""
 
+import re
 from collections.abc import Iterable, Iterator
-from importlib import metadata
 from pathlib import Path
 
 from numba_darknet.targets.cache import KernelCache, Variant
+from numba_darknet.targets.cuda.toolchain import Toolchain, package_versions
 
 INSTRUCTIONS = [Path(__file__).with_name(name) for name in ("instructions.py", "words.py")]
-COMPILER_PACKAGES = "numba-cuda", "cuda-bindings", "nvidia-nvvm", "nvidia-nvjitlink"
+# The PTX of CUDA 12.0, which has every instruction that the kernels use.
+OLDEST_PTX = "8.0"
 
 
-def compiler_versions() -> dict[str, str | None]:
-    """Of the packages that make cubins, without importing them. None means not installed."""
-    versions: dict[str, str | None] = {}
-    for package in COMPILER_PACKAGES:
-        try:
-            versions[package] = metadata.version(package)
-        except metadata.PackageNotFoundError:
-            versions[package] = None
-    return versions
+def images(variants: Iterable[Variant], toolchain: Toolchain) -> dict[Variant, bytes]:
+    """Cubins, or PTX where the driver is to assemble it."""
+    architecture, assembles = toolchain.architecture, toolchain.assembler is not None
 
-
-def cubins(variants: Iterable[Variant], architecture: int) -> dict[Variant, bytes]:
     def compile_all(missing: dict[str, Variant]) -> Iterator[tuple[str, bytes]]:
         from numba_darknet.targets.cuda.codegen import assemble, compile_ptx
 
         for key, variant in missing.items():
-            yield key, assemble(compile_ptx(variant), architecture).cubin
+            ptx = compile_ptx(variant, architecture)
+            yield key, assemble(ptx, architecture).cubin if assembles else for_any_driver(ptx)
 
     sources = [Path(__file__), Path(__file__).with_name("codegen.py"), *INSTRUCTIONS]
-    cache = KernelCache("cuda", f"sm_{architecture} {compiler_versions()}", sources)
-    found = cache.cached_or_compiled(variants, compile_all, "CUDA")
+    machine = f"sm_{architecture} {toolchain} {package_versions()}"
+    found = KernelCache("cuda", machine, sources).cached_or_compiled(variants, compile_all, "CUDA")
     return {variant: code for variant, _, code in found}
+
+
+def for_any_driver(ptx: str) -> bytes:
+    """NVVM marks PTX with its own release, which an older driver refuses unread.
+
+    Under the oldest mark, the driver still refuses any instruction that this release did not have.
+    """
+    return re.sub(r"(?m)^\.version .*$", f".version {OLDEST_PTX}", ptx, count=1).encode() + b"\0"

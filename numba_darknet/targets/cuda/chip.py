@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 # Architectures are compute capabilities without the dot.
-OLDEST = 75
+OLDEST = 60
+OLDEST_FOR_CUDA_13 = 75
 OLDEST_WITH_TENSOR_CORES = 80
 
 

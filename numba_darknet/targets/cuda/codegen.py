@@ -12,7 +12,7 @@ from llvmlite import ir
 
 from numba_darknet.targets.cache import Variant
 from numba_darknet.targets.cuda import instructions  # noqa: F401 (it registers CUDA's words)
-from numba_darknet.targets.cuda.chip import OLDEST, OLDEST_WITH_TENSOR_CORES
+from numba_darknet.targets.cuda.chip import OLDEST, OLDEST_FOR_CUDA_13, OLDEST_WITH_TENSOR_CORES
 from numba_darknet.targets.cuda.words import SYMBOL, THREADS
 from numba_darknet.targets.lowering.memory import local_array
 from numba_darknet.targets.lowering.numba_internals import Compiled, cuda_jit, nvvm
@@ -28,15 +28,19 @@ class Assembled(NamedTuple):
     stack_bytes: int  # spilled registers, and arrays that did not become registers
 
 
-specialiser = Specialiser(cuda_jit(divmod(OLDEST, 10)))
+specialiser = Specialiser(cuda_jit(divmod(OLDEST_FOR_CUDA_13, 10)))
+
+
+def compile_ptx(variant: Variant, architecture: int = OLDEST_FOR_CUDA_13) -> str:
+    """A kernel whose one parameter is the job's words, for that kind of GPU and all later ones."""
+    return _ptx(variant, OLDEST if architecture < OLDEST_FOR_CUDA_13 else OLDEST_FOR_CUDA_13)
 
 
 @cache
-def compile_ptx(variant: Variant) -> str:
-    """A kernel whose one parameter is the job's words. It suits every GPU that can run it."""
+def _ptx(variant: Variant, oldest: int) -> str:
     compiled = specialiser.compiled(variant)
     modules = [str(_wrapper(compiled, variant.layout.words)), *compiled.modules()]
-    for architecture in OLDEST, OLDEST_WITH_TENSOR_CORES:
+    for architecture in oldest, OLDEST_WITH_TENSOR_CORES:
         ptx: str = nvvm().compile_ir(modules, arch=f"compute_{architecture}", opt=3).decode()
         if "mma.sync" not in ptx:
             break

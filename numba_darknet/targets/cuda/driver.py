@@ -1,4 +1,4 @@
-"""NVIDIA's driver, called through ctypes. With cached cubins, a run needs nothing else of CUDA."""
+"""NVIDIA's driver, called through ctypes. Every function here is in the driver for CUDA 12.0."""
 
 import ctypes
 import os
@@ -68,7 +68,7 @@ PARAMETERS: dict[str, tuple[Any, ...]] = {
     "cuEventRecord": (Handle, Handle),
     "cuEventQuery": (Handle,),
     "cuEventSynchronize": (Handle,),
-    "cuEventElapsedTime_v2": (POINTER(c_float), Handle, Handle),
+    "cuEventElapsedTime": (POINTER(c_float), Handle, Handle),
     "cuEventDestroy_v2": (Handle,),
     "cuModuleLoadData": (POINTER(Handle), c_void_p),
     "cuModuleGetFunction": (POINTER(Handle), Handle, c_char_p),

@@ -7,10 +7,12 @@ import weakref
 from collections.abc import Iterable
 from functools import cache
 
+from numba_darknet.errors import Place
 from numba_darknet.targets.cache import Variant
-from numba_darknet.targets.cuda.binaries import cubins
+from numba_darknet.targets.cuda.binaries import images
 from numba_darknet.targets.cuda.discovery import Unusable, usable_chip
 from numba_darknet.targets.cuda.driver import CU_STREAM_NON_BLOCKING, Driver, DriverError
+from numba_darknet.targets.cuda.toolchain import broken_packages, toolchain_for
 from numba_darknet.targets.cuda.transfers import Transfers
 from numba_darknet.targets.cuda.words import SYMBOL
 
@@ -20,6 +22,8 @@ class Gpu:
 
     def __init__(self, driver: Driver, index: int) -> None:
         self.chip, self._driver = usable_chip(driver, index), driver
+        self.toolchain = toolchain_for(self.chip, driver.get("cuDriverGetVersion"))
+        self.verdicts: dict[str, float] = {}  # of the self-check, by the kind of work
         self._context = driver.get("cuDevicePrimaryCtxRetain", driver.get("cuDeviceGet", index))
         self._process = os.getpid()
         self._functions: dict[Variant, int] = {}
@@ -47,12 +51,19 @@ class Gpu:
         wanted = list(variants)
         with self._loading, self as driver:
             if new := {variant for variant in wanted if variant not in self._functions}:
-                for variant, cubin in cubins(new, self.chip.architecture).items():
-                    self._images.append(cubin)
-                    module = driver.get("cuModuleLoadData", cubin)
+                for variant, image in self._compiled(new).items():
+                    self._images.append(image)
+                    module = driver.get("cuModuleLoadData", image)
                     function = driver.get("cuModuleGetFunction", module, SYMBOL.encode())
                     self._functions[variant] = function
         return [self._functions[variant] for variant in wanted]
+
+    def _compiled(self, variants: Iterable[Variant]) -> dict[Variant, bytes]:
+        try:
+            return images(variants, self.toolchain)
+        except ImportError as error:  # the packages broke after the self-check had passed
+            reason = broken_packages(error, self.chip, self.toolchain.driver)
+            raise Place("device").error(reason.cause, reason.fix) from None
 
     def release_with(self, owner: object, function: str, handle: int) -> None:
         """Calls the driver's `function` on `handle` once `owner` is gone."""
@@ -72,5 +83,5 @@ def open_gpu(driver: Driver, index: int) -> Gpu:
     try:
         return Gpu(driver, index)
     except DriverError as error:
-        fix = "Check with nvidia-smi whether other programs hold it."
+        fix = "It must be free to use. To see whether other programs hold it, run: nvidia-smi"
         raise Unusable(f"GPU {index} cannot be opened: {error}.", fix) from None

@@ -42,7 +42,7 @@ class GraphProgram(Program):
         with self._gpu as driver:
             driver.call("cuGraphLaunch", graph, self._gpu.stream)
             driver.call("cuStreamSynchronize", self._gpu.stream)
-            times = [driver.get("cuEventElapsedTime_v2", *pair) for pair in pairwise(events)]
+            times = [driver.get("cuEventElapsedTime", *pair) for pair in pairwise(events)]
         return np.array(times, np.float64) / 1000
 
     @cached_property

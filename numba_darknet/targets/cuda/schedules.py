@@ -5,7 +5,7 @@ from numba_darknet.kernels.passes import Elementwise, FilterGradient, Product, W
 from numba_darknet.targets.base import Launch, Scheduled, Target
 from numba_darknet.targets.cuda.chip import Chip
 from numba_darknet.targets.cuda.direct import COLUMNS, schedule_direct
-from numba_darknet.targets.cuda.discovery import INSTALL_EXTRA, has_extra
+from numba_darknet.targets.cuda.discovery import has_extra, install_command
 from numba_darknet.targets.cuda.filter_gradient import (
     choose_filter_gradient,
     schedule_filter_gradient,
@@ -41,11 +41,12 @@ class CudaSchedules(Target):
 
     def listing(self, launch: Launch) -> str:
         if not has_extra():
-            raise Place("device").error("PTX needs the packages that compile it.", INSTALL_EXTRA)
+            cause = "PTX needs the packages that compile it."
+            raise Place("device").error(cause, install_command())
 
         from numba_darknet.targets.cuda.codegen import compile_ptx
 
-        return compile_ptx(launch.variant)
+        return compile_ptx(launch.variant, self.chip.architecture)
 
 
 def _is_thin(work: Product) -> bool:

@@ -4,14 +4,14 @@ import math
 import re
 import zlib
 
-from numba_darknet.errors import Place
+from numba_darknet.errors import DarknetError, Place
 from numba_darknet.graph.graph import Graph
 from numba_darknet.inference.network import Network
 from numba_darknet.plan.fitting import size_text
 from numba_darknet.targets.cuda.discovery import Unusable, has_extra, started_driver
 from numba_darknet.targets.device_flags import DeviceOptions
 from numba_darknet.training.distributed.ranks import Ranks
-from numba_darknet.training.engine import Engine
+from numba_darknet.training.engine import Engine, open_for_training
 from numba_darknet.training.options import Gpus
 from numba_darknet.training.scales import Scales
 from numba_darknet.training.state_file import Recipe
@@ -44,6 +44,14 @@ def own_device(computing: DeviceOptions, gpus: list[int], ranks: Ranks) -> Devic
         own["device"] = f"cuda:{gpus[ranks.local_rank]}"
     elif ranks.size > 1 and own["device"] in ("auto", "cuda") and (count := _gpu_count()):
         own["device"] = f"cuda:{ranks.local_rank % count}"
+        if computing["device"] == "auto":
+            try:
+                open_for_training(**own)
+            except DarknetError as error:
+                if not isinstance(reason := error.__context__, Unusable):
+                    raise
+                Place("device").warn(f"running on the CPU, because {reason}")
+                own["device"] = "cpu"
     if ranks.size > 1 and own["threads"] is None:
         own["threads"] = ranks.cores()
     return own

@@ -4,7 +4,7 @@ import pytest
 from support.cuda_plans import SMALL
 from support.stand_in_driver import StandIn
 
-from numba_darknet.targets.cuda import discovery
+from numba_darknet.targets.cuda import discovery, self_check
 
 
 @pytest.fixture
@@ -15,11 +15,16 @@ def small_cfg(tmp_path):
 
 @pytest.fixture
 def stand_in(monkeypatch):
-    """Puts a `StandIn` in the driver's place. In the end, it must not have been misused."""
+    """Puts a `StandIn` in the driver's place. In the end, it must not have been misused.
+
+    Unless it is `checked`, its cards count as having passed the self-check.
+    """
     pytest.importorskip("numba_cuda", reason="needs the cuda extra")
     made = []
 
-    def install(**facts):
+    def install(checked=False, **facts):
+        if not checked:
+            monkeypatch.setattr(self_check, "require_sound", lambda target, trial: 0.0)
         made.append(StandIn(**facts).install(monkeypatch))
         return made[-1]
 

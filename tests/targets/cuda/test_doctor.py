@@ -7,21 +7,21 @@ from numba_darknet.targets.cuda import transfers
 
 
 def test_it_says_why_each_gpu_is_unusable(stand_in, capsys):
-    stand_in(cards=[("Old [card]", 61)])
+    stand_in(cards=[("Old [card]", 52)])
     status, out, err = run_nd(capsys, "doctor", "--json", "-")
     report = json.loads(out)
     assert status == 0
-    assert "Old [card], compute capability 6.1, unusable" in err
-    assert "7.5 or more" in report["cuda"]["gpus"][0]["problem"]
+    assert "Old [card], compute capability 5.2, unusable" in err
+    assert "6.0 or more" in report["cuda"]["gpus"][0]["problem"]
     assert report["cpu"]["threads"] >= 1
     assert [(check["device"], check["problem"]) for check in report["checks"]] == [("cpu", None)]
 
 
 def test_it_says_why_the_driver_is_unusable(stand_in, capsys):
-    stand_in(version=12080)
+    stand_in(version=11080)
     status, out, _ = run_nd(capsys, "doctor")
     assert status == 0
-    assert "unusable: the NVIDIA driver is for CUDA 12.8" in out
+    assert "unusable: the NVIDIA driver is for CUDA 11.8" in out
 
 
 @pytest.mark.slow
@@ -43,4 +43,5 @@ def test_a_gpu_that_computes_wrongly_is_exit_1(stand_in, capsys, monkeypatch):
     monkeypatch.setattr(transfers.Transfers, "download", lambda self, address, out: out.fill(1))
     status, out, _ = run_nd(capsys, "doctor")
     assert status == 1
-    assert "cuda:0 fp32: FAILED: its results are off" in out
+    assert "cuda:0 fp32: FAILED: Card" in out
+    assert "results are off by" in " ".join(out.split())

@@ -134,7 +134,7 @@ def test_a_kernels_fault_is_raised_with_the_drivers_words(stand_in, small_cfg):
 
 
 def test_auto_takes_the_first_gpu_that_works(stand_in):
-    stand_in(cards=[("Old", 61), ("Middle", 75), ("New", 90)])
+    stand_in(cards=[("Old", 52), ("Middle", 75), ("New", 90)])
     assert target_of("auto").chip.name == "Middle"
     assert target_of("cuda:2").chip.name == "New"
     with pytest.raises(
@@ -148,8 +148,8 @@ def test_auto_takes_the_first_gpu_that_works(stand_in):
 @pytest.mark.parametrize(
     ("facts", "failure", "reason"),
     [
-        ({"version": 12040}, None, "driver is for CUDA 12.4"),
-        ({"cards": [("Old", 61)]}, None, "Old has compute capability 6.1"),
+        ({"version": 11080}, None, "driver is for CUDA 11.8, and 12.0 or later is needed"),
+        ({"cards": [("Old", 52)]}, None, "Old has compute capability 5.2"),
         ({}, "cuInit", "does not start: cuInit failed: unknown error"),
         ({}, "cuDevicePrimaryCtxRetain", "GPU 0 cannot be opened"),
     ],
@@ -173,7 +173,7 @@ def test_without_a_gpu_auto_is_the_cpu_and_gpu_is_exit_2(stand_in, small_cfg, ca
     monkeypatch.setattr(driver, "LIBRARY", "no-such-library")
     discovery.started_driver.cache_clear()
     assert target_of("auto").name == "cpu"
-    with pytest.raises(nd.DarknetError, match="no NVIDIA driver is installed"):
+    with pytest.raises(nd.DarknetError, match=r"(?s)found no NVIDIA driver.*525.*--gpus all"):
         target_of("cuda")
 
 
@@ -182,7 +182,7 @@ def test_without_the_extra_auto_leaves_the_driver_alone(stand_in, monkeypatch):
     monkeypatch.setattr(choice, "has_extra", lambda: False)
     assert target_of("auto").name == "cpu"
     assert not card.calls
-    with pytest.raises(nd.DarknetError, match=r"\.\[cuda\]"):
+    with pytest.raises(nd.DarknetError, match=r"(?s)found Card, but not numba-cuda.*\.\[cuda"):
         target_of("cuda")
 
 
@@ -218,7 +218,8 @@ def size_in_c(declaration):
 def test_the_drivers_functions_and_constants_are_those_of_its_header(header):
     renamed = {new: old for old, new in re.findall(r"#define +(cu\w+) +[\w(]*?(cu\w+)", header)}
     for name, parameters in driver.PARAMETERS.items():
-        assert name in renamed or name + "_v2" not in renamed, f"{name} has a newer form"
+        if name != "cuEventElapsedTime":  # its newer form needs the driver for CUDA 12.8
+            assert name in renamed or name + "_v2" not in renamed, f"{name} has a newer form"
         declared = re.search(rf"CUDAAPI {renamed.get(name, name)}\((.*?)\);", header, re.DOTALL)
         sizes = [size_in_c(parameter.strip()) for parameter in declared[1].split(",")]
         assert [ctypes.sizeof(parameter) for parameter in parameters] == sizes, name
