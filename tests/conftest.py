@@ -4,6 +4,7 @@ from urllib.request import OpenerDirector
 
 import numpy as np
 import pytest
+from support.cross_compiling import compile_with
 from support.offline import local_only
 from support.vectors import OTHERS, pretend
 
@@ -17,11 +18,15 @@ OpenerDirector.open = local_only(OpenerDirector.open)
 
 def pytest_addoption(parser):
     parser.addoption("--vectors", choices=OTHERS, help="plan as for that kind of processor")
+    parser.addoption("--compiler", metavar="PYTHON", help="let that Python compile the kernels")
+    parser.addoption("--dots", metavar="NAMES", help="the dot instructions that must be found")
 
 
 def pytest_configure(config):
     if name := config.getoption("--vectors"):
         pretend(name)
+    if python := config.getoption("--compiler"):
+        compile_with(python, config.add_cleanup)
 
 
 @pytest.fixture(scope="session")
