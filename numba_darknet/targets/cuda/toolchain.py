@@ -23,8 +23,10 @@ FIRST_ASSEMBLER = {
     **dict.fromkeys((60, 61, 70, 75, 80, 86, 87, 89, 90), 12000),
     **dict.fromkeys((100, 120), 12080),
 }
+# NVVM 12.4 takes the data layout only if it is spelled out in full.
 EMPTY_MODULE = b"""target triple = "nvptx64-nvidia-cuda"
-target datalayout = "e-i64:64-i128:128-v16:16-v32:32-n16:32:64"
+target datalayout = "e-p:64:64:64-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-i128:128:128\
+-f32:32:32-f64:64:64-v16:16:16-v32:32:32-v64:64:64-v128:128:128-n16:32:64"
 !nvvmir.version = !{!0}
 !0 = !{i32 2, i32 0}
 """
