@@ -48,7 +48,9 @@ def _ptx(variant: Variant, oldest: int) -> str:
 
 
 def assemble(ptx: str, architecture: int) -> Assembled:
-    options = [f"-arch=sm_{architecture}", "-Xptxas=-v", "-no-cache"]
+    options = [f"-arch=sm_{architecture}", "-Xptxas=-v"]
+    if nvjitlink.version() >= (12, 8):  # 12.4 refuses the option
+        options.append("-no-cache")
     linker = nvjitlink.create(len(options), options)
     try:
         nvjitlink.add_data(linker, nvjitlink.InputType.PTX, ptx.encode(), len(ptx), SYMBOL)
