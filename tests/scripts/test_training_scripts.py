@@ -1,5 +1,6 @@
 """The scripts run on a tiny project, against clocks that count work, so that answers are known."""
 
+import mmap
 import subprocess
 import sys
 import threading
@@ -7,6 +8,7 @@ from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from support.runs import before_step, make_project
 
@@ -90,8 +92,8 @@ def test_start_up_covers_decoding_every_copy_and_no_step(work, monkeypatch):
 def test_the_meter_sees_a_leak_in_the_iteration_that_has_it(work, monkeypatch):
     import training_costs
 
-    leaked = []
-    before_step(monkeypatch, 4, lambda _: leaked.append(b"x" * 100_000_000))
+    leaked = mmap.mmap(-1, 100_000_000)  # the heap may have that much room from earlier tests
+    before_step(monkeypatch, 4, lambda _: np.frombuffer(leaked, np.uint8).fill(1))
     training_costs.run(meter := training_costs.Meter(), *PATHS)
     assert meter.megabytes[3] - meter.megabytes[2] == pytest.approx(100, abs=10)
 
