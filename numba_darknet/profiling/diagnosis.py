@@ -13,6 +13,7 @@ from numba_darknet.system.folders import cache_folder
 from numba_darknet.targets.choice import gpu_target, open_target
 from numba_darknet.targets.cpu.machine import this_machine, usable_cores
 from numba_darknet.targets.cpu.target import CpuTarget
+from numba_darknet.targets.cuda import self_check
 from numba_darknet.targets.cuda.chip import OLDEST_WITH_TENSOR_CORES
 from numba_darknet.targets.cuda.discovery import Unusable, chips, started_driver, version_text
 from numba_darknet.targets.cuda.self_check import (
@@ -21,7 +22,6 @@ from numba_darknet.targets.cuda.self_check import (
     Array,
     Trial,
     distance,
-    require_sound,
     results,
 )
 from numba_darknet.targets.cuda.toolchain import package_versions
@@ -140,7 +140,8 @@ def _check_gpu(check: Check) -> None:
     index, distances = int(check.device.partition(":")[2]), []
     for trial in [forward_trial] if check.precision == "fp16" else [forward_trial, step_trial]:
         try:
-            distances.append(require_sound(gpu_target(index, check.precision), trial, afresh=True))
+            target = gpu_target(index, check.precision)
+            distances.append(self_check.require_sound(target, trial, afresh=True))
         except Unusable as reason:
             check.problem = check.problem or str(reason)
     check.error = None if check.problem else max(distances)

@@ -4,6 +4,7 @@ import pytest
 from support.cuda_plans import SMALL
 from support.stand_in_driver import StandIn
 
+from numba_darknet.targets.cache import KernelCache
 from numba_darknet.targets.cuda import discovery, self_check
 
 
@@ -14,7 +15,20 @@ def small_cfg(tmp_path):
 
 
 @pytest.fixture
-def stand_in(monkeypatch):
+def no_verdicts_yet(monkeypatch, tmp_path):
+    """Kernels stay in the usual cache."""
+    usual = KernelCache._path
+
+    def path(cache, key):
+        return (
+            tmp_path / f"{key}.bin" if cache._target == self_check.VERDICTS else usual(cache, key)
+        )
+
+    monkeypatch.setattr(KernelCache, "_path", path)
+
+
+@pytest.fixture
+def stand_in(monkeypatch, no_verdicts_yet):
     """Puts a `StandIn` in the driver's place. In the end, it must not have been misused.
 
     Unless it is `checked`, its cards count as having passed the self-check.

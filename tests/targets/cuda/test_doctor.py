@@ -26,7 +26,7 @@ def test_it_says_why_the_driver_is_unusable(stand_in, capsys):
 
 @pytest.mark.slow
 def test_it_checks_every_precision_of_a_gpu_against_the_cpu(stand_in, capsys):
-    stand_in()
+    stand_in(checked=True)
     status, out, _ = run_nd(capsys, "doctor", "--simulator", "--json", "-")
     checks = json.loads(out)["checks"][1:]
     assert status == 0
@@ -39,7 +39,7 @@ def test_it_checks_every_precision_of_a_gpu_against_the_cpu(stand_in, capsys):
 
 @pytest.mark.slow
 def test_a_gpu_that_computes_wrongly_is_exit_1(stand_in, capsys, monkeypatch):
-    stand_in()
+    stand_in(checked=True)
     monkeypatch.setattr(transfers.Transfers, "download", lambda self, address, out: out.fill(1))
     status, out, _ = run_nd(capsys, "doctor")
     assert status == 1

@@ -16,19 +16,6 @@ from numba_darknet.targets.cuda import gpu, self_check, toolchain
 from numba_darknet.training.distributed.placement import own_device
 
 
-@pytest.fixture(autouse=True)
-def no_verdicts_yet(monkeypatch, tmp_path):
-    """Kernels stay in the usual cache."""
-    usual = KernelCache._path
-
-    def path(cache, key):
-        return (
-            tmp_path / f"{key}.bin" if cache._target == self_check.VERDICTS else usual(cache, key)
-        )
-
-    monkeypatch.setattr(KernelCache, "_path", path)
-
-
 @pytest.fixture
 def start(stand_in):
     """As a new process would find it. A faulty card leaves out one launch of each graph."""
