@@ -6,6 +6,7 @@ from support.plugins import PRELU, SOFTSIGN, changed
 
 import numba_darknet as nd
 from numba_darknet.extend import check_layer
+from numba_darknet.targets.cpu.machine import this_machine
 
 OVERWRITING = "\n@ex.kernel\ndef overwrite(a, c, totals):\n    a.gradient[c] = totals[0]\n"
 DEPOSIT = "ex.deposit(a.dx, pixel.at, c, a.dy[pixel.at, c] * slope)"
@@ -69,7 +70,12 @@ class Gate(ex.Activated):
         (DEPOSIT, "a.dx.data[pixel.at * a.dx.step + c] = a.dy[pixel.at, c] * slope", "same input"),
         (STORE, "a.y[pixel.at + 99, c] = ", "prelu_forward: an access lies outside"),
         (STORE, "a.y[0, c] = ", "prelu_forward: an access races"),
-        (STORE, STORE + "a.x.step * ", "the output on cuda-sim is not that on the CPU"),
+        pytest.param(
+            STORE,
+            STORE + "a.x.step * ",
+            "the output on cuda-sim is not that on the CPU",
+            marks=pytest.mark.skipif(this_machine().granule == 4, reason="both pad channels to 4"),
+        ),
         (STORE, STORE + "ex.sqrt(x) + ", "NaN"),
     ],
 )

@@ -45,8 +45,8 @@ WIDE_NET = f"[net]\nwidth=24\nheight=20\nchannels=3\n{WIDE}\n# the hot one\n{WID
 
 
 def test_each_launch_is_held_against_the_peak_of_its_own_numbers(capsys, tmp_path):
-    if not any(kind.weight != "int8" for kind, _ in this_machine().dots):
-        pytest.skip("this processor multiplies no 16-bit numbers")
+    if not any(kind.weight == "int16" for kind, _ in this_machine().dots):
+        pytest.skip("without 16-bit integers, a 3x3 layer is quickest in float32")
     (cfg := tmp_path / "wide.cfg").write_text(WIDE_NET)
     words = "--precision", "half", "--json", "-", "--roofline", tmp_path / "roofline.png"
     status, out, err = run_nd(capsys, "profile", cfg, *BRIEFLY, *words)
