@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from support.convolutions import force, reference
 from support.dot_instructions import forward, planned, runs_here
+from support.vectors import like
 
 import numba_darknet as nd
 from numba_darknet.formats.weights import write_weights
-from numba_darknet.kernels.language import Width
 from numba_darknet.kernels.winograd import F4, METHODS
 from numba_darknet.targets.cpu import dots
 from numba_darknet.targets.cpu.dots import ALL_DOTS, MODELLED
@@ -141,9 +141,7 @@ def test_winograd_in_16_bits_is_near_the_exact_sums(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "vectors", [(Width(16, True), 32), (Width(8), 16), (Width(4), 32)], ids=str
-)
+@pytest.mark.parametrize("vectors", ["avx512", "avx2", "neon"])
 @pytest.mark.parametrize(
     ("kind", "method"),
     [(dots.VPDPWSSD, F4), (dots.VPDPWSSD, None), (dots.VPDPBUSD, None), (dots.VDPBF16PS, None)],
@@ -151,7 +149,7 @@ def test_winograd_in_16_bits_is_near_the_exact_sums(
 )
 def test_every_vector_width_multiplies_narrow_numbers(tmp_path, monkeypatch, vectors, kind, method):
     force(monkeypatch, method, kind.marked(MODELLED))
-    machine = replace(this_machine(), width=vectors[0], vector_registers=vectors[1])
+    machine = like(vectors)
     for size in [3] if method else [1, 3]:
         case = Case(tmp_path, 2, 40, 13, 11, 37, size, 1, 1)
         limit = WINOGRAD_LIMIT if method else 5 * LIMITS[kind.weight]

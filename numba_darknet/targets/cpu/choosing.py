@@ -11,6 +11,7 @@ from numba_darknet.kernels import winograd
 from numba_darknet.kernels.passes import Product
 from numba_darknet.kernels.tensor import padded
 from numba_darknet.kernels.winograd import METHODS, Method
+from numba_darknet.targets.cpu import amx_product
 from numba_darknet.targets.cpu.dots import FMA, SIDE, Dot, Offer
 from numba_darknet.targets.cpu.machine import Machine
 from numba_darknet.targets.cpu.patches import TRANSFORM_COST
@@ -19,7 +20,7 @@ from numba_darknet.targets.cpu.winograd_product import MOST_FRESH_BLOCKS, is_fre
 # Fetching a lane of weights from memory, on 8 lanes; and making one of Winograd's points afresh.
 FETCHING, FRESH_POINT = 15, 9
 # For each value: rounding it, by the kind of number; and taking its sum back to float32.
-ROUNDING = {"fp32": 0, "bf16": 4, "int16": 6, "int8": 6}
+ROUNDING = {"bf16": 4, "int16": 6, "int8": 6}
 WIDENING = 4
 COPYING = 8  # for each lane of a line that AMX reads
 POINT_ROUNDING = 4  # for each of Winograd's points
@@ -77,7 +78,7 @@ def _fetching(machine: Machine) -> float:
 
 def _direct_time(work: Product, kind: Dot, slowness: float, machine: Machine) -> float:
     over, source, taps = work.over, work.source, work.window.taps
-    block = 2 * SIDE if kind.matrix else 1
+    block = amx_product.BLOCK if kind.matrix else 1
     weights, pixels = taps * source.c * padded(over.c, block), padded(over.pixels, block)
     # Fetching overlaps with multiplying, but not fully.
     time = weights / kind.count * math.hypot(pixels * slowness, _fetching(machine))

@@ -6,6 +6,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
+from numba_darknet.kernels.maths import ROUNDER
 from numba_darknet.targets.cpu import words
 from numba_darknet.targets.cpu.dots import MODELLED, TWICE
 from numba_darknet.targets.lowering.arithmetic import Found
@@ -25,8 +26,6 @@ from numba_darknet.targets.lowering.types import (
 
 I16 = ir.IntType(16)
 BITS = {"bf16": 16, "int16": 16, "uint8": 8, "int8": 8}
-# Added to a small number, this rounds it and leaves it in the low bits, in two's complement.
-ROUNDER = 1.5 * 2**23
 
 
 class BrainFloat(ir.Type):  # type: ignore[misc]
@@ -222,6 +221,7 @@ def _rounded(call: Call, number: str, value: Any) -> Any:
     wide, narrow = ir.VectorType(I32, width), ir.VectorType(ir.IntType(BITS[number]), width)
     if number == "bf16":
         return call.intrinsic(f"nd_round_to_bf16_{width}", narrow, value)
+    # The sum's low bits are the rounded number, in two's complement.
     shifted = builder.fadd(value, value.type([ROUNDER] * width), flags=["contract"])
     return builder.trunc(builder.bitcast(shifted, wide), narrow)
 

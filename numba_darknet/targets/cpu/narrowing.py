@@ -1,6 +1,7 @@
 """Rounds the pixels of a product's source to narrow numbers. Tensors themselves stay float32."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from numba_darknet.kernels.language import (
     Buffer,
@@ -56,8 +57,8 @@ class Rounding(Record):
         factors = zeros = Floats()
         if kind.calibrated:
             assert work.ranges is not None
-            low, high = np.minimum(work.ranges[0], 0), np.maximum(work.ranges[1], 0)
-            per_unit = LEVELS / np.maximum(high - low, np.float32(LEAST_RANGE))
+            low, extent = _covered(work.ranges)
+            per_unit = LEVELS / extent
             factors, zeros = (
                 Floats(Buffer(source.c, persistent=True, initial=values.astype(np.float32)))
                 for values in (per_unit, lowest - np.round(low * per_unit))
@@ -67,12 +68,17 @@ class Rounding(Record):
         return cls(source.data, *sizes, factors, zeros, lowest, kind, width, width.lanes)
 
 
+def _covered(ranges: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Where each channel's levels start, and how far they reach. They always cover zero."""
+    low, high = np.minimum(ranges[0], 0), np.maximum(ranges[1], 0)
+    return low, np.maximum(high - low, np.float32(LEAST_RANGE))
+
+
 def mean_levels(work: Product) -> Floats:
     """How many levels from zero each channel's mean lies; 0 where the ranges have no means."""
     assert work.ranges is not None
-    low, high, *mean = work.ranges
-    width = np.maximum(np.maximum(high, 0) - np.minimum(low, 0), np.float32(LEAST_RANGE))
-    levels = LEVELS * (mean[0] if mean else 0) / width
+    mean = work.ranges[2] if len(work.ranges) > 2 else 0
+    levels = LEVELS * mean / _covered(work.ranges)[1]
     return Floats(Buffer(work.source.c, persistent=True, initial=levels.astype(np.float32)))
 
 
